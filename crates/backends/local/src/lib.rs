@@ -1,0 +1,1 @@
+//! Neap's embedded backends: SQLite, a file lock and child processes.

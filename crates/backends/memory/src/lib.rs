@@ -1,0 +1,1 @@
+//! Neap's three backends in memory, with seeded fault injection.

@@ -1,0 +1,1 @@
+//! Neap's loader: Arrow batches from files on any object store.

@@ -1,0 +1,1 @@
+//! Neap's controller: the fleet and the scheduler under one leader.

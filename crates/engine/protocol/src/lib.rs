@@ -1,0 +1,1 @@
+//! Neap's gRPC messages, server and client.

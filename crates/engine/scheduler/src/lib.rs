@@ -1,0 +1,1 @@
+//! Neap's scheduler: jobs, tasks and placement as a state machine.

@@ -1,0 +1,1 @@
+//! Neap's worker: runs attempts for a controller.

@@ -1,0 +1,1 @@
+//! Elastic batch compute without Kubernetes.
