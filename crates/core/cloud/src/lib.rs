@@ -11,6 +11,15 @@ use neap_types::{Cause, MachineId, OfferingId, RequestId};
 pub use machine::{Grant, Machine, MachineState, Shortfall};
 pub use offering::{Market, Offering};
 
+/// The environment variable in which a provider tells an agent its machine's id.
+pub const MACHINE_VARIABLE: &str = "NEAP_MACHINE";
+
+/// The environment variable that names a folder which lasts as long as the machine does.
+pub const MACHINE_DIR_VARIABLE: &str = "NEAP_MACHINE_DIR";
+
+/// The environment variable that says what tasks may use on the machine, as in `cpu=4,memory=8GiB`.
+pub const RESOURCES_VARIABLE: &str = "NEAP_RESOURCES";
+
 /// How many machines of each offering one launch asks for.
 pub type Shape = BTreeMap<OfferingId, u32>;
 
