@@ -16,11 +16,15 @@ pub trait Workload: Send + Sync + 'static {
     /// succeeds for an agent that is unknown or already closed.
     async fn retire(&self, agent: &AgentId) -> bool;
 
+    /// Gives the agent no new tasks from now on, so that it empties and can be retired. Without
+    /// this, a busy machine over its pool's limit is evicted when the drain times out.
+    async fn drain(&self, _agent: &AgentId) {}
+
     /// Says that the agent's machine is gone or about to be ended, so its work must run elsewhere.
     async fn evict(&self, agent: &AgentId);
 
     /// Waits until another look may be worthwhile. It is only a hint: the fleet also looks on a
-    /// timer. Safe to cancel.
+    /// timer. Safe to cancel. A change while nobody waits should end the next wait at once.
     async fn changed(&self) {
         std::future::pending().await
     }

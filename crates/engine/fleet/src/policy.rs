@@ -1,0 +1,54 @@
+//! The limits that a fleet keeps to. The main type is [`Policy`].
+
+use std::{collections::BTreeMap, time::Duration};
+
+use neap_types::PoolName;
+
+/// The pools that a fleet may use. A pool that is not named here may have no machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    pub(crate) pools: BTreeMap<PoolName, PoolPolicy>,
+}
+
+impl Policy {
+    /// A policy for these pools. Of two with one name, the later counts.
+    pub fn new(pools: impl IntoIterator<Item = PoolPolicy>) -> Self {
+        Self { pools: pools.into_iter().map(|pool| (pool.name.clone(), pool)).collect() }
+    }
+}
+
+/// The limits of one pool.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct PoolPolicy {
+    name: PoolName,
+    pub(crate) min: u32,
+    max: Option<u32>,
+    pub(crate) idle: Duration,
+}
+
+impl PoolPolicy {
+    /// A pool with no minimum and no maximum, whose machines are retired after two idle minutes.
+    pub fn new(name: PoolName) -> Self {
+        Self { name, min: 0, max: None, idle: Duration::from_secs(120) }
+    }
+
+    /// Keeps this many machines even with no work. It wins over a lower maximum.
+    pub fn min(self, min: u32) -> Self {
+        Self { min, ..self }
+    }
+
+    /// Allows at most this many machines, not counting those that are leaving.
+    pub fn max(self, max: u32) -> Self {
+        Self { max: Some(max), ..self }
+    }
+
+    /// Retires a machine that has had no task for this long.
+    pub fn idle(self, idle: Duration) -> Self {
+        Self { idle, ..self }
+    }
+
+    pub(crate) fn limit(&self) -> u32 {
+        self.max.unwrap_or(u32::MAX).max(self.min)
+    }
+}
