@@ -1,0 +1,10 @@
+//! Reading and writing Parquet files.
+
+mod footer;
+mod pages;
+mod row_group;
+mod writer;
+
+pub(crate) use footer::Footer;
+pub(crate) use row_group::{OpenFile, RowGroupRead};
+pub use writer::ParquetWriter;

@@ -1,0 +1,148 @@
+//! [`Listing`]: the files that some locations name at one moment.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use futures::TryStreamExt;
+use object_store::path::Path as StorePath;
+use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
+
+use super::{Location, Object, Stores};
+use crate::{Error, Result};
+
+/// The files of some inputs, each pinned to the version that was seen.
+#[derive(Debug, Clone)]
+pub struct Listing {
+    objects: Vec<Object>,
+    pub(crate) stores: Stores,
+}
+
+impl Listing {
+    /// Lists the inputs in the order given, each sorted by name.
+    ///
+    /// Folders are read to any depth. Names that start with `_` or `.` are left out, and so is
+    /// documentation such as `README.md`. An input that has no files is refused.
+    pub async fn of(inputs: &[Location]) -> Result<Self> {
+        if inputs.is_empty() {
+            return Err(Error::refused("no input was given; name a file, a folder or a glob"));
+        }
+        let mut listing = Self { objects: Vec::new(), stores: Stores::default() };
+        for input in inputs {
+            if input.local_root.is_none() {
+                listing.stores.add(&input.store.url, input.store.client.clone())?;
+            }
+            let mut files = files_of(input).await.map_err(|error| error.at(input))?;
+            files.sort_by(|a, b| a.location.cmp(&b.location));
+            listing.objects.extend(files.iter().map(|meta| input.store.object(meta)));
+        }
+        Ok(listing)
+    }
+
+    /// The files, in reading order.
+    pub fn objects(&self) -> &[Object] {
+        &self.objects
+    }
+}
+
+async fn files_of(input: &Location) -> Result<Vec<ObjectMeta>> {
+    let files = match &input.local_root {
+        None => list_remote(input).await?,
+        Some(root) => match root.metadata() {
+            Ok(found) if found.is_dir() => walk_local(input).await?,
+            _ if !input.pattern.is_empty() => Vec::new(),
+            Ok(found) if found.is_file() => {
+                vec![input.store.client.head(&input.root).await.map_err(cannot_list)?]
+            }
+            Ok(_) => {
+                return Err(Error::refused(
+                    "a pipe or a device cannot be an input; save it to a file first",
+                ));
+            }
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
+                return Err(Error::refused("no such file or folder; check the input's path"));
+            }
+            Err(cause) => return Err(Error::refused(format!("cannot open the input: {cause}"))),
+        },
+    };
+    if files.is_empty() {
+        let problem = if input.pattern.is_empty() {
+            "the folder holds no data files"
+        } else {
+            "the glob matches no files"
+        };
+        return Err(Error::refused(format!(
+            "{problem} (names that start with `_` or `.` are left out)"
+        )));
+    }
+    Ok(files)
+}
+
+/// One flat listing, since every request to a remote store is slow.
+async fn list_remote(input: &Location) -> Result<Vec<ObjectMeta>> {
+    let client = &input.store.client;
+    let mut files: Vec<ObjectMeta> = Vec::new();
+    if !input.root.as_ref().is_empty() {
+        match client.head(&input.root).await {
+            Ok(file) => return Ok(vec![file]),
+            Err(object_store::Error::NotFound { .. }) => {}
+            Err(cause) => return Err(cannot_list(cause)),
+        }
+    }
+    let mut found = client.list(Some(&input.root));
+    while let Some(file) = found.try_next().await.map_err(cannot_list)? {
+        if input.pattern.takes_file(&below_root(input, &file.location)) {
+            files.push(file);
+        }
+    }
+    Ok(files)
+}
+
+/// Folder by folder, so that hidden and unmatched folders are never entered. Going deep first makes a
+/// loop of links fail soon.
+async fn walk_local(input: &Location) -> Result<Vec<ObjectMeta>> {
+    let mut files = Vec::new();
+    let mut folders = vec![input.root.clone()];
+    while let Some(folder) = folders.pop() {
+        let found =
+            input.store.client.list_with_delimiter(Some(&folder)).await.map_err(cannot_list)?;
+        check_nothing_is_left_out(input, &folder, &found)?;
+        let is_taken =
+            |file: &ObjectMeta| input.pattern.takes_file(&below_root(input, &file.location));
+        files.extend(found.objects.into_iter().filter(is_taken));
+        let is_entered = |path: &StorePath| input.pattern.enters_folder(&below_root(input, path));
+        folders.extend(found.common_prefixes.into_iter().filter(is_entered));
+    }
+    Ok(files)
+}
+
+/// The local store passes over broken links and names like `data#1` in silence, which would lose rows.
+fn check_nothing_is_left_out(
+    input: &Location,
+    folder: &StorePath,
+    found: &ListResult,
+) -> Result<()> {
+    let paths = found.objects.iter().map(|file| &file.location).chain(&found.common_prefixes);
+    let listed: HashSet<&str> = paths.filter_map(StorePath::filename).collect();
+    let entries = Path::new("/").join(folder.as_ref()).read_dir();
+    for entry in entries.map_err(|cause| Error::io("list the input", &cause))?.flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let is_taken =
+            || input.pattern.takes_file(&[below_root(input, folder), vec![&name]].concat());
+        if !listed.contains(name.as_str()) && is_taken() {
+            return Err(Error::refused(format!(
+                "{} is a broken link, or its name ends in `#` and digits; repair, rename or remove it",
+                entry.path().display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn below_root<'a>(input: &Location, path: &'a StorePath) -> Vec<&'a str> {
+    let below = path.as_ref().strip_prefix(input.root.as_ref()).unwrap_or_default();
+    below.split('/').filter(|name| !name.is_empty()).collect()
+}
+
+fn cannot_list(cause: object_store::Error) -> Error {
+    Error::failed(format!("cannot list the input: {cause}"))
+}

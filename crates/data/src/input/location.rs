@@ -1,0 +1,179 @@
+//! [`Location`]: where an input is.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use object_store::ObjectStore;
+use object_store::path::Path as StorePath;
+
+use super::object::Store;
+use super::paths::{normalize, percent_decode, percent_encode, resolve};
+use super::pattern::{Pattern, has_wildcard};
+use crate::{Error, Result};
+
+/// A file, a folder or a glob, on this machine or in a store that the caller brings.
+///
+/// A local one displays as absolute text that [`Location::parse`] reads back the same from any base.
+#[derive(Debug, Clone)]
+pub struct Location {
+    pub(super) store: Store,
+    /// All of the path before the first wildcard.
+    pub(super) root: StorePath,
+    /// The same, for a location on this machine.
+    pub(super) local_root: Option<PathBuf>,
+    pub(super) pattern: Pattern,
+}
+
+impl Location {
+    /// Reads a path, a glob or a `file://` URL. A relative path starts at `base`.
+    ///
+    /// A name that exists is taken literally even if it holds `*`, `?` or `[`. In a URL those are always
+    /// wildcards, unless they are percent-encoded.
+    pub fn parse(text: &str, base: &Path) -> Result<Self> {
+        if text.is_empty() {
+            return Err(Error::refused("the path is empty; write `.` for the current folder"));
+        }
+        let is_scheme = |scheme: &str| {
+            scheme.starts_with(|first: char| first.is_ascii_alphabetic())
+                && scheme.chars().all(|next| next.is_ascii_alphanumeric() || "+-.".contains(next))
+        };
+        let split = match text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
+            None => Ok(split_path(text, base)),
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("file") => split_file_url(rest),
+            Some((scheme, _)) => Err(Error::refused(format!(
+                "{scheme}:// is not supported by this build; use a local path or a file:// URL"
+            ))),
+        };
+        split
+            .and_then(|(root, pattern)| Self::local(&root, &pattern))
+            .map_err(|error| error.at(text))
+    }
+
+    /// A file or folder in any store. `store_url`, such as `s3://bucket`, names the store in the URLs of
+    /// its objects.
+    pub fn in_store(store_url: &str, store: Arc<dyn ObjectStore>, path: StorePath) -> Self {
+        Self {
+            store: Store::new(store_url, store),
+            root: path,
+            local_root: None,
+            pattern: Pattern::default(),
+        }
+    }
+
+    fn local(root: &Path, pattern: &[String]) -> Result<Self> {
+        let local_root = normalize(root);
+        let root = local_root.to_str().and_then(|text| StorePath::parse(text).ok()).ok_or_else(|| {
+            Error::refused("the path holds control characters or is not UTF-8; rename it, or reach it through a link")
+        })?;
+        Ok(Self {
+            store: Store::local(),
+            root,
+            local_root: Some(local_root),
+            pattern: Pattern::new(pattern)?,
+        })
+    }
+
+    /// The absolute path of a local file or folder. A glob has none.
+    pub fn local_path(&self) -> Option<&Path> {
+        self.local_root.as_deref().filter(|_| self.pattern.is_empty())
+    }
+
+    /// Whether files named `part-00000.parquet` and so on in `folder` would be part of this input. The
+    /// folder need not exist.
+    pub fn covers(&self, folder: &Path) -> bool {
+        let Some(root) = &self.local_root else { return false };
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let mut parts: Vec<String> =
+            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        parts.retain(|name| name.starts_with("part-") && name.ends_with(".parquet"));
+        parts.push("part-00000.parquet".to_owned());
+
+        // A listing follows links, so the folder as it is written counts as much as its target.
+        [(resolve(root), resolve(folder)), (root.clone(), normalize(folder))].iter().any(
+            |(root, folder)| {
+                parts.iter().map(|name| folder.join(name)).any(|part| {
+                    let Ok(below) = part.strip_prefix(root) else { return false };
+                    self.pattern.takes_file(
+                        &below.iter().filter_map(|name| name.to_str()).collect::<Vec<_>>(),
+                    )
+                })
+            },
+        )
+    }
+}
+
+/// Splits a path into its literal start and the segments from the first wildcard on.
+fn split_path(text: &str, base: &Path) -> (PathBuf, Vec<String>) {
+    let mut root = if text.starts_with('/') { PathBuf::from("/") } else { base.to_owned() };
+    let mut segments = segments(text).peekable();
+    while let Some(name) =
+        segments.next_if(|name| !has_wildcard(name) || root.join(name).symlink_metadata().is_ok())
+    {
+        root.push(name);
+    }
+    (root, segments.map(str::to_owned).collect())
+}
+
+/// The same for what follows `file://`.
+fn split_file_url(rest: &str) -> Result<(PathBuf, Vec<String>)> {
+    let path = rest.strip_prefix("localhost").unwrap_or(rest);
+    if !path.starts_with('/') {
+        return Err(Error::refused(
+            "a file URL needs an absolute path, as in file:///data/flights",
+        ));
+    }
+    let mut root = String::from("/");
+    let mut segments = segments(path).peekable();
+    while let Some(name) = segments.next_if(|name| !has_wildcard(name)) {
+        root = format!("{root}{}/", percent_decode(name)?);
+    }
+    let pattern = segments.map(|segment| {
+        let literals = [
+            ("%2A", "[*]"),
+            ("%2a", "[*]"),
+            ("%3F", "[?]"),
+            ("%3f", "[?]"),
+            ("%5B", "[[]"),
+            ("%5b", "[[]"),
+        ];
+        percent_decode(
+            &literals
+                .iter()
+                .fold(segment.to_owned(), |text, (code, escaped)| text.replace(code, escaped)),
+        )
+    });
+    Ok((root.into(), pattern.collect::<Result<_>>()?))
+}
+
+fn segments(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter(|name| !matches!(*name, "" | "."))
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let root = self.root.as_ref();
+        let is_plain = self.local_root.is_some() && !has_wildcard(root);
+        let mut text = if is_plain {
+            format!("/{root}")
+        } else {
+            format!("{}{}", self.store.url, percent_encode(root))
+        };
+        for segment in self.pattern.segments() {
+            if !text.ends_with('/') {
+                text.push('/');
+            }
+            text += &if is_plain { segment.to_owned() } else { segment.replace('%', "%25") };
+        }
+        f.pad(&text)
+    }
+}
+
+impl PartialEq for Location {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.store.url, &self.root, &self.pattern)
+            == (&other.store.url, &other.root, &other.pattern)
+    }
+}
+
+impl Eq for Location {}

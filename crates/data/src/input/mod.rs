@@ -1,0 +1,12 @@
+//! From what a user types to bytes: locations, listings and version-pinned reads.
+
+mod listing;
+mod location;
+mod object;
+mod paths;
+mod pattern;
+
+pub use listing::Listing;
+pub use location::Location;
+pub use object::Object;
+pub(crate) use object::{Source, Stores};

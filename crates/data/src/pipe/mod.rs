@@ -1,0 +1,10 @@
+//! The formats that carry batches to a command and back.
+
+mod answer;
+mod encoder;
+mod format;
+mod ipc;
+
+pub use answer::{Answer, save_answer, unite_answers};
+pub use encoder::Encoder;
+pub use format::Format;
