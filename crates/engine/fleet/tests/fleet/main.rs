@@ -1,0 +1,6 @@
+//! The fleet and its instance manager, through their public API and on the memory backend.
+
+mod chaos;
+mod driver;
+mod instances;
+mod world;
