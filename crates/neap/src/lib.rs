@@ -1,1 +1,19 @@
-//! Elastic batch compute without Kubernetes.
+//! Elastic batch compute without Kubernetes: the `neap` command, and its parts under one name.
+//!
+//! ```
+//! use neap::types::Resources;
+//!
+//! let task: Resources = "cpu=2,memory=4GiB".parse()?;
+//! assert!(!task.fits(&Resources::cpus(1)));
+//! # Ok::<(), neap::types::ResourceError>(())
+//! ```
+
+pub mod cli;
+
+pub use neap_cloud as cloud;
+pub use neap_coordination as coordination;
+pub use neap_data as data;
+pub use neap_fleet as fleet;
+pub use neap_local as local;
+pub use neap_storage as storage;
+pub use neap_types as types;

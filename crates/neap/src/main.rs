@@ -1,2 +1,5 @@
 //! The `neap` command.
-fn main() {}
+
+fn main() -> std::process::ExitCode {
+    neap::cli::main()
+}

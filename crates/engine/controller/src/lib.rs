@@ -1,1 +1,18 @@
-//! Neap's controller: the fleet and the scheduler under one leader.
+//! Joins the fleet and the scheduler under one leader. The main type is [`Controller`].
+//!
+//! It reaches the world only through traits: storage, a cloud provider, a [`DataPlane`] and the
+//! [`Api`](neap_protocol::Api) that it implements. This crate is internal to Neap.
+
+mod admission;
+mod controller;
+mod data_plane;
+mod files;
+mod leader;
+mod output;
+mod pools;
+
+pub use controller::{Controller, ControllerError, Farewell, Setup};
+pub use data_plane::{DataPlane, PlanError};
+pub use files::Files;
+pub use output::Folder;
+pub use pools::Pool;

@@ -1,1 +1,35 @@
-//! Neap's gRPC messages, server and client.
+//! How commands and workers talk to the controller. The main type is [`Api`].
+//!
+//! The controller implements it, [`serve`] puts it on a socket, and [`Discovery`] finds it again from
+//! another process. This crate is internal to Neap.
+
+mod api;
+mod client;
+mod codec;
+mod job_messages;
+pub mod layout;
+mod server;
+mod token;
+mod worker_messages;
+
+pub use api::{Api, CallError, Locator};
+pub use client::Discovery;
+pub use job_messages::{
+    AttachRequest, Attached, Environment, JobUpdate, WorkerCounts, WorkerRange,
+};
+pub use server::serve;
+pub use token::{Credentials, Token};
+pub use worker_messages::{
+    FromWorker, Hello, Instruction, Report, StageContext, StageInput, ToWorker,
+};
+
+/// The version of the messages. Peers of different versions refuse each other.
+pub const PROTOCOL: u32 = 1;
+
+#[allow(unreachable_pub, missing_docs, missing_debug_implementations, reason = "generated")]
+mod stubs {
+    pub(crate) type Nothing = ();
+
+    include!(concat!(env!("OUT_DIR"), "/neap.Workers.rs"));
+    include!(concat!(env!("OUT_DIR"), "/neap.Jobs.rs"));
+}

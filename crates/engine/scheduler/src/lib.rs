@@ -1,1 +1,23 @@
-//! Neap's scheduler: jobs, tasks and placement as a state machine.
+//! Jobs, tasks and placement, as a synchronous state machine. The main type is [`Scheduler`].
+//!
+//! It is told what happened and when. It answers with [`Event`]s for the journal, which rebuild its
+//! [`Ledger`], and with [`Effect`]s, which must wait until the events before them are durable. It
+//! knows no cloud and no Arrow. This crate is internal to Neap.
+
+mod attempt;
+mod ids;
+mod ledger;
+mod plan;
+mod scheduler;
+mod spec;
+mod status;
+mod validate;
+
+pub use attempt::{Failure, Outcome, Product, ProductFile};
+pub use ids::{AttemptId, JobId, JobKey, StageId, TaskId};
+pub use ledger::{Event, Job, Ledger, Member, Part, Stage};
+pub use plan::{Opaque, Plan, ShardPlan};
+pub use scheduler::{Effect, Order, Publication, PublishOutcome, Scheduler, Waiting, WorkerView};
+pub use spec::{DataSource, JobSpec, Source, StageSpec};
+pub use status::{JobState, JobStatus, RowCounts, StageState, StageStatus, TaskCounts};
+pub use validate::{SpecError, TASKS_MAX};

@@ -1,0 +1,161 @@
+//! The rules of admission, as a function of the ledger and of what the folders hold.
+
+use neap_protocol::{Attached, layout};
+use neap_scheduler::{Job, JobId, JobKey, JobSpec, Scheduler};
+
+use super::{Output, Plans};
+
+pub(super) enum Verdict {
+    Resume {
+        job: JobId,
+        first_key: JobKey,
+        attached: Attached,
+    },
+    /// Cancel these unfinished jobs, clear the folders and start anew.
+    Start {
+        replacing: Vec<JobId>,
+    },
+}
+
+/// A request, and what it is judged against.
+pub(super) struct Case<'a> {
+    pub(super) scheduler: &'a Scheduler,
+    pub(super) spec: &'a JobSpec,
+    pub(super) plans: &'a Plans,
+}
+
+/// The newest unfinished job that asks for the same work.
+pub(super) fn earlier_job<'a>(scheduler: &'a Scheduler, spec: &JobSpec) -> Option<&'a Job> {
+    let mut jobs = scheduler.ledger().jobs().rev();
+    jobs.find(|job| job.is_resumable() && job.spec.difference(spec).is_none())
+}
+
+impl Output {
+    fn is_of_another_state(&self, scheduler: &Scheduler) -> bool {
+        self.survey.owner.is_some_and(|owner| Some(owner.state) != scheduler.ledger().id())
+    }
+
+    /// The job of this state that has claimed the folder.
+    fn holder<'a>(&self, scheduler: &'a Scheduler) -> Option<&'a Job> {
+        let key = self.survey.owner.filter(|_| !self.is_of_another_state(scheduler))?.key;
+        scheduler.ledger().jobs().rev().find(|job| job.key == key)
+    }
+
+    /// Tells the survey which files an unfinished owner has published.
+    pub(super) fn credit(&mut self, scheduler: &Scheduler) {
+        if let Some(job) = self.holder(scheduler) {
+            // The folder may have been moved, or be reached by another path.
+            let named = job.spec.outputs().find(|&(_, location)| location == self.location);
+            let stages = job.stages.iter().enumerate();
+            let own = stages.filter(|&(position, _)| named.is_none_or(|(it, _)| it == position));
+            let files = own.flat_map(|(_, it)| it.parts.values()).flat_map(|it| &it.product.files);
+            self.survey.credit(files.map(|file| file.name.to_string()));
+        }
+        let is_unrecorded = self.holder(scheduler).is_none_or(Job::has_succeeded);
+        if self.survey.owner.is_some() && !self.survey.is_finished && is_unrecorded {
+            self.survey.credit_parts();
+        }
+    }
+}
+
+impl Case<'_> {
+    pub(super) fn judge(&self, outputs: &mut [Output]) -> Result<Verdict, String> {
+        outputs.iter_mut().for_each(|output| output.credit(self.scheduler));
+        let earlier = earlier_job(self.scheduler, self.spec);
+        if let Some(job) = earlier.filter(|job| self.may_resume(job, outputs)) {
+            let joined = self.scheduler.is_attached(job.id);
+            outputs.iter().try_for_each(|output| self.check_foreign(output))?;
+            let attached = if joined { Attached::Joined } else { Attached::Resumed };
+            return Ok(Verdict::Resume { job: job.id, first_key: job.key, attached });
+        }
+        for output in &*outputs {
+            self.check_holder(output)?;
+            self.check_foreign(output)?;
+        }
+        let holders = outputs.iter().filter_map(|output| output.holder(self.scheduler));
+        let unfinished = holders.chain(earlier).filter(|job| job.is_resumable());
+        Ok(Verdict::Start { replacing: unfinished.map(|job| job.id).collect() })
+    }
+
+    fn may_resume(&self, job: &Job, outputs: &[Output]) -> bool {
+        // Repeating an interrupted command goes on with it, even if it says to overwrite.
+        let starts_over = self.spec.overwrite && (!job.spec.overwrite || job.has_failure());
+        let is_held =
+            |output: &Output| output.holder(self.scheduler).is_some_and(|it| it.id == job.id);
+        let can_be_refilled = |output: &Output| {
+            let is_vacant = output.survey.owner.is_none() && output.survey.is_empty();
+            is_vacant && !job.stages[output.position].has_succeeded()
+        };
+        !starts_over
+            && !self.has_other_input(job)
+            && (outputs.is_empty() || outputs.iter().any(is_held))
+            && outputs.iter().all(|output| is_held(output) || can_be_refilled(output))
+    }
+
+    fn has_other_input(&self, job: &Job) -> bool {
+        self.plans.iter().any(|(&position, now)| {
+            let then = job.stages.get(position).and_then(|stage| stage.plan.as_ref());
+            then.is_some_and(|then| {
+                !now.as_ref().is_ok_and(|now| now.fingerprint == then.fingerprint)
+            })
+        })
+    }
+
+    fn check_holder(&self, output: &Output) -> Result<(), String> {
+        let (location, holder) = (&output.location, output.holder(self.scheduler));
+        if let Some(job) = holder.filter(|job| self.scheduler.is_attached(job.id)) {
+            return Err(format!(
+                "the output {location} is in use by job {}, which is running: wait for it, or \
+                 choose another folder",
+                job.id
+            ));
+        }
+        let has_work = |job: &&Job| job.is_resumable() && job.committed_tasks() > 0;
+        let cause = if self.spec.overwrite {
+            return Ok(());
+        } else if let Some(job) = holder.filter(has_work) {
+            let changed = job.spec.difference(self.spec);
+            let changed =
+                changed.unwrap_or(if self.has_other_input(job) { "input" } else { "output" });
+            format!(
+                "belongs to the unfinished job {}, which has committed {} of its tasks and cannot \
+                 resume because the {changed} has changed",
+                job.id,
+                job.committed_tasks()
+            )
+        } else if output.survey.is_finished {
+            "already holds a finished result".to_owned()
+        } else if output.is_of_another_state(self.scheduler) {
+            "is in use by an unfinished job of another state, which may still be running".to_owned()
+        } else if !output.survey.is_empty() && output.survey.foreign().is_empty() {
+            "holds files of an earlier job".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(format!(
+            "the output {location} {cause}: choose another folder, or add --overwrite to start afresh"
+        ))
+    }
+
+    fn check_foreign(&self, output: &Output) -> Result<(), String> {
+        let is_map = self.spec.stages[output.position].data().is_some();
+        let would_mislead =
+            |name: &str| name == layout::MANIFEST || (is_map && name.ends_with(".parquet"));
+        let foreign = output.survey.foreign();
+        let (name, remedy) =
+            match (foreign.iter().find(|name| would_mislead(name)), foreign.first()) {
+                (Some(name), _) => {
+                    (name, "move it away, since readers would take it for the result")
+                }
+                (None, Some(name)) if !self.spec.overwrite => {
+                    (name, "add --overwrite to write beside what is there")
+                }
+                _ => return Ok(()),
+            };
+        Err(format!(
+            "the output {} is not empty, and holds {name:?}, which Neap did not write: choose \
+             another folder, or {remedy}",
+            output.location
+        ))
+    }
+}

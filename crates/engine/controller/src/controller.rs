@@ -1,0 +1,120 @@
+//! Starting and stopping one term's controller.
+
+use std::{sync::Arc, time::Duration};
+
+use neap_cloud::CloudProvider;
+use neap_fleet::{Fleet, FleetError, Timing};
+use neap_protocol::{Api, WorkerRange};
+use neap_scheduler::{Ledger, Scheduler};
+use neap_storage::{Journal, JournalError, JournalOptions, Storage};
+use neap_types::{Clock, Term};
+
+use crate::{
+    DataPlane, Pool,
+    leader::{Handle, Leader},
+    pools,
+};
+
+/// Everything that a controller works with.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// Holds the logs.
+    pub storage: Arc<dyn Storage>,
+    /// Launches the workers.
+    pub provider: Arc<dyn CloudProvider>,
+    /// Reaches inputs and outputs.
+    pub data: Arc<dyn DataPlane>,
+    /// Limits the provider's offerings.
+    pub pools: Vec<Pool>,
+    /// What the hosting command will ask for, so that the fleet is not resized before it attaches.
+    pub workers: Option<WorkerRange>,
+    /// The fleet's intervals and time-outs.
+    pub timing: Timing,
+    /// How long a worker may be silent before it is lost.
+    pub silence: Duration,
+    /// Where workers keep logs.
+    pub artifacts: String,
+    /// Tells the time.
+    pub clock: Clock,
+    /// A random number, which becomes the id of a new state.
+    pub random: u64,
+}
+
+/// Why a controller could not start, or has stopped.
+#[derive(Debug, thiserror::Error)]
+pub enum ControllerError {
+    /// The scheduler's log.
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    /// The fleet, or its log.
+    #[error(transparent)]
+    Fleet(#[from] FleetError),
+}
+
+/// What a controller left behind when it shut down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Farewell {
+    /// No machine is left.
+    Empty,
+    /// Other commands still wait, and one of them takes the machines over.
+    HandedOver,
+}
+
+/// The leader of one term. Dropping it is like a crash: machines and their tasks go on.
+#[derive(Debug)]
+pub struct Controller {
+    leader: Arc<Leader>,
+    journal: Arc<Journal<Ledger>>,
+    fleet: Arc<Fleet>,
+}
+
+impl Controller {
+    /// Takes over both logs for the winner of `term`, and then starts to act.
+    pub async fn take_over(setup: Setup, term: Term) -> Result<Self, ControllerError> {
+        let options = JournalOptions::default().term(term);
+        let (journal, ledger) =
+            Journal::take_over(setup.storage.clone(), Ledger::LOG.into(), options).await?;
+        let leader = Arc::new(Leader::new(setup.clone(), term));
+        let fleet = Fleet::builder(setup.storage, setup.provider)
+            .policy(pools::policy(&setup.pools, &[setup.workers]))
+            .timing(setup.timing)
+            .clock(setup.clock)
+            .workload(Arc::new(Handle(leader.clone())))
+            .take_over(term)
+            .await?;
+        let (journal, fleet) = (Arc::new(journal), Arc::new(fleet));
+        let scheduler = Scheduler::new(ledger, setup.silence, setup.random, setup.clock.now());
+        leader.start(scheduler, journal.clone(), fleet.clone());
+        Ok(Self { leader, journal, fleet })
+    }
+
+    /// Its calls. They fail as unavailable once it is dropped.
+    pub fn api(&self) -> Arc<dyn Api> {
+        Arc::new(Handle(self.leader.clone()))
+    }
+
+    /// Waits until it can go on no longer, and says why. Safe to cancel.
+    pub async fn stopped(&self) -> ControllerError {
+        tokio::select! {
+            biased;
+            error = self.journal.stopped() => error.into(),
+            error = self.fleet.stopped() => error.into(),
+        }
+    }
+
+    /// Takes no more jobs. Ends every machine, unless another command still waits for a job.
+    pub async fn shut_down(self) -> Result<Farewell, ControllerError> {
+        let has_guests = self.leader.with(|core| core.attachments.close()).unwrap_or(false);
+        if !has_guests {
+            self.fleet.end_all().await?;
+        }
+        self.journal.durable(self.journal.recorded()).await?;
+        Ok(if has_guests { Farewell::HandedOver } else { Farewell::Empty })
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        self.leader.stop();
+    }
+}

@@ -1,0 +1,38 @@
+//! The controller's view of inputs and outputs. The main type is [`DataPlane`].
+
+use std::{fmt::Debug, sync::Arc};
+
+use async_trait::async_trait;
+use neap_scheduler::{DataSource, Opaque, Plan, StageSpec};
+
+use crate::Folder;
+
+/// Lists and cuts inputs, and opens outputs. It moves no bulk data. Errors are sentences for the user.
+#[async_trait]
+pub trait DataPlane: Debug + Send + Sync + 'static {
+    /// Checks a stage's locations and format, without reading anything.
+    fn check(&self, stage: &StageSpec) -> Result<(), String>;
+
+    /// Pins the input's objects and cuts them into shards, for a fleet that can run `slots` at once.
+    async fn plan(&self, source: &DataSource, slots: u64) -> Result<Plan, PlanError>;
+
+    /// The one encoded schema for answers that came with these.
+    fn unite(&self, source: &DataSource, schemas: &[Arc<str>]) -> Result<Arc<str>, String>;
+
+    /// The objects and versions that a shard reads, for the manifest.
+    fn objects(&self, shard: &Opaque) -> Result<Opaque, String>;
+
+    /// The output folder at a location that has passed [`DataPlane::check`].
+    fn folder(&self, location: &str) -> Arc<dyn Folder>;
+}
+
+/// Why an input has no plan.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PlanError {
+    /// The request is wrong, as with a missing input.
+    #[error("{0}")]
+    Refused(String),
+    /// The read failed, as with a damaged file.
+    #[error("{0}")]
+    Unreadable(String),
+}

@@ -1,0 +1,78 @@
+//! The scheduler's effects that touch inputs and outputs, and so run beside it.
+
+use std::sync::Arc;
+
+use neap_protocol::{WorkerRange, layout};
+use neap_scheduler::{AttemptId, Product, Publication, StageId, StageSpec};
+use neap_types::describe;
+
+use super::{Core, Leader};
+use crate::{
+    output::{Owner, Publisher},
+    pools::Capacity,
+};
+
+/// Each holds all that it needs, taken from the state at the moment it was decided.
+pub(super) enum Chore {
+    Prepare(StageId, Box<StageSpec>, Option<WorkerRange>),
+    Publish(Box<Publisher>),
+    Discard { output: String, names: Vec<String> },
+}
+
+impl Chore {
+    pub(super) fn prepare(core: &Core, stage: StageId) -> Option<Self> {
+        let (spec, _) = core.scheduler.ledger().stage(stage)?;
+        let workers = core.attachments.wishes(stage.job).and_then(|(_, workers)| workers);
+        Some(Self::Prepare(stage, Box::new(spec.clone()), workers))
+    }
+
+    pub(super) fn publish(core: &Core, publication: Publication) -> Option<Self> {
+        let ledger = core.scheduler.ledger();
+        let (job, (spec, stage)) =
+            (ledger.job(publication.stage.job)?, ledger.stage(publication.stage)?);
+        let shards = stage.plan.iter().filter(|_| publication.seal).flat_map(|plan| &plan.shards);
+        Some(Self::Publish(Box::new(Publisher {
+            owner: Owner::new(ledger.id()?, job.key),
+            job_name: job.spec.name.clone(),
+            spec: spec.clone(),
+            shards: shards.map(|plan| plan.shard.clone()).collect(),
+            publication,
+        })))
+    }
+
+    pub(super) fn discard(core: &Core, attempt: AttemptId, product: &Product) -> Option<Self> {
+        let (ledger, stage) = (core.scheduler.ledger(), attempt.task.stage);
+        let (key, output) = (ledger.job(stage.job)?.key, ledger.stage(stage)?.0.output.clone()?);
+        let names =
+            (0..product.files.len()).map(|it| layout::staged(key, product.term, attempt, it));
+        Some(Self::Discard { output, names: names.collect() })
+    }
+
+    pub(super) async fn run(self, leader: Arc<Leader>) {
+        let setup = &leader.setup;
+        match self {
+            Self::Prepare(stage, spec, workers) => {
+                let Some(source) = spec.data() else { return };
+                // Without offerings the shards follow the input's size alone.
+                let offerings = setup.provider.offerings().await.unwrap_or_default();
+                let slots = Capacity::new(&setup.pools, &offerings, workers).slots(&spec.resources);
+                let plan = setup.data.plan(source, slots).await.map_err(|error| error.to_string());
+                let _ = leader.with(|core| core.scheduler.planned(leader.now(), stage, plan));
+            }
+            Self::Publish(publisher) => {
+                let (stage, outcome) =
+                    (publisher.publication.stage, publisher.run(&*setup.data).await);
+                let _ = leader.with(|core| core.scheduler.published(leader.now(), stage, outcome));
+            }
+            Self::Discard { output, names } => {
+                let folder = setup.data.folder(&output);
+                for name in names {
+                    // What cannot be removed stays hidden, and is swept after the manifest.
+                    if let Err(error) = folder.remove(&name).await {
+                        tracing::debug!("cannot remove {output}/{name}: {}", describe(&error));
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! The leader's connections to its workers.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream::BoxStream};
+use neap_protocol::{
+    CallError, FromWorker, Hello, Instruction, Report, StageContext, StageInput, ToWorker, layout,
+};
+use neap_scheduler::{Failure, JobId, Order, Outcome, StageId};
+use neap_types::AgentId;
+use tokio::{
+    sync::mpsc,
+    time::{sleep, timeout},
+};
+
+use super::{Core, Leader, api::check_protocol};
+
+/// A worker reads as fast as it is written to, so only a stalled link fills this.
+const OUTBOX_MESSAGES: usize = 1024;
+/// Bounds what a worker must remember.
+const DESCRIBED_STAGES_MAX: usize = 64;
+const BACKLOG_PAUSE: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+pub(super) struct Links {
+    last_number: u64,
+    by_agent: BTreeMap<AgentId, Link>,
+    /// The latest of each running stage, shared by all links.
+    contexts: BTreeMap<StageId, Arc<StageContext>>,
+}
+
+struct Link {
+    /// Tells this connection from the worker's earlier and later ones.
+    number: u64,
+    outbox: mpsc::Sender<ToWorker>,
+    described: BTreeMap<StageId, Arc<StageContext>>,
+}
+
+/// An order, bound to the connection that the worker had when it was decided. On a later one the
+/// worker's hello has already settled what it holds.
+pub(super) struct Dispatch {
+    agent: AgentId,
+    link: u64,
+    context: Option<(StageId, Arc<StageContext>)>,
+    order: Order,
+}
+
+pub(super) fn outbox() -> (mpsc::Sender<ToWorker>, mpsc::Receiver<ToWorker>) {
+    mpsc::channel(OUTBOX_MESSAGES)
+}
+
+/// Takes in one connection's messages until it ends, falls silent or is replaced.
+pub(super) async fn listen(
+    leader: Arc<Leader>,
+    mut messages: BoxStream<'static, FromWorker>,
+    outbox: mpsc::Sender<ToWorker>,
+) {
+    let mut next = async || timeout(leader.setup.silence, messages.next()).await.ok().flatten();
+    let Some(FromWorker::Hello(hello)) = next().await else { return };
+    if let Err(reason) = check_protocol(hello.protocol) {
+        let _ = outbox.try_send(vec![Instruction::Refuse(reason)]);
+        return;
+    }
+    let agent = hello.agent.clone();
+    let Ok(link) = leader.with(|core| core.open_link(&leader, hello, outbox)) else { return };
+    while let Some(FromWorker::Report(report)) = next().await {
+        let taken = async {
+            while leader.read(|core| core.journal.is_backlogged())? {
+                sleep(BACKLOG_PAUSE).await;
+            }
+            leader.with(|core| core.take_report(&leader, &agent, link, report))
+        };
+        if !matches!(taken.await, Ok::<_, CallError>(true)) {
+            break;
+        }
+    }
+    let _ = leader.with(|core| core.close_link(&agent, link));
+}
+
+impl Links {
+    pub(super) fn len(&self) -> usize {
+        self.by_agent.len()
+    }
+
+    fn current(&mut self, agent: &AgentId, number: u64) -> Option<&mut Link> {
+        self.by_agent.get_mut(agent).filter(|link| link.number == number)
+    }
+}
+
+impl Core {
+    fn open_link(&mut self, leader: &Leader, hello: Hello, outbox: mpsc::Sender<ToWorker>) -> u64 {
+        self.links.last_number += 1;
+        let number = self.links.last_number;
+        let Hello { agent, machine, resources, held, .. } = hello;
+        self.scheduler.join(leader.now(), &agent, machine, resources, &held);
+        self.links.by_agent.insert(agent, Link { number, outbox, described: BTreeMap::new() });
+        number
+    }
+
+    fn close_link(&mut self, agent: &AgentId, number: u64) {
+        if self.links.current(agent, number).is_some() {
+            self.links.by_agent.remove(agent);
+            self.scheduler.disconnect(agent);
+        }
+    }
+
+    /// False if the worker must connect again, and then repeat what it has said.
+    fn take_report(
+        &mut self,
+        leader: &Leader,
+        agent: &AgentId,
+        number: u64,
+        report: Report,
+    ) -> bool {
+        let now = leader.now();
+        let Some(link) = self.links.current(agent, number) else { return false };
+        if !self.scheduler.heard(now, agent, &report.rows_read) {
+            return false;
+        }
+        if report.finished.is_empty() {
+            return link.outbox.try_send(ToWorker::new()).is_ok();
+        }
+        for (attempt, outcome) in report.finished {
+            self.scheduler.finished(now, agent, attempt, confined(outcome));
+        }
+        true
+    }
+
+    pub(super) fn dispatch(
+        &mut self,
+        leader: &Leader,
+        agent: &AgentId,
+        order: Order,
+    ) -> Option<Dispatch> {
+        let link = self.links.by_agent.get(agent)?.number;
+        let context = match &order {
+            Order::Run(attempt, _) | Order::Rewrite(attempt, _) => {
+                Some((attempt.task.stage, self.context(leader, attempt.task.stage)?))
+            }
+            _ => None,
+        };
+        Some(Dispatch { agent: agent.clone(), link, context, order })
+    }
+
+    /// Sends each worker its orders in one message.
+    pub(super) fn send(&mut self, dispatches: Vec<Dispatch>) {
+        let mut messages = BTreeMap::<_, ToWorker>::new();
+        for Dispatch { agent, link: number, context, order } in dispatches {
+            let Some(link) = self.links.current(&agent, number) else { continue };
+            let message = messages.entry((agent, number)).or_default();
+            if let Some((stage, context)) = context {
+                link.describe(stage, context, message);
+            }
+            message.push(Instruction::Order(order));
+        }
+        for ((agent, number), message) in messages {
+            let link = self.links.current(&agent, number);
+            if link.is_some_and(|link| link.outbox.try_send(message).is_err()) {
+                self.close_link(&agent, number);
+            }
+        }
+    }
+
+    /// Makes the job's next orders carry its present spec and environment.
+    pub(super) fn forget_contexts(&mut self, job: JobId) {
+        self.links.contexts.retain(|stage, _| stage.job != job);
+    }
+
+    fn context(&mut self, leader: &Leader, id: StageId) -> Option<Arc<StageContext>> {
+        if let Some(context) = self.links.contexts.get(&id) {
+            return Some(context.clone());
+        }
+        let ledger = self.scheduler.ledger();
+        let (job, (spec, stage)) = (ledger.job(id.job)?, ledger.stage(id)?);
+        let plan = stage.plan.as_ref()?;
+        let input = spec.data().zip(plan.schema.clone()).map(|(source, schema)| StageInput {
+            schema,
+            format: source.format.clone(),
+            batch_size: source.batch_size,
+            shards: plan.tasks,
+        });
+        let context = Arc::new(StageContext {
+            key: job.key,
+            term: leader.term,
+            name: spec.name.clone(),
+            command: spec.command.clone(),
+            folder: job.spec.folder.clone(),
+            environment: self.attachments.wishes(id.job)?.0.clone(),
+            resources: spec.resources.clone(),
+            timeout: spec.timeout,
+            input,
+            output: spec.output.clone(),
+            artifacts: leader.setup.artifacts.clone(),
+        });
+        self.links.contexts.insert(id, context.clone());
+        Some(context)
+    }
+}
+
+impl Link {
+    fn describe(&mut self, stage: StageId, context: Arc<StageContext>, message: &mut ToWorker) {
+        if self.described.get(&stage).is_some_and(|known| Arc::ptr_eq(known, &context)) {
+            return;
+        }
+        if self.described.len() >= DESCRIBED_STAGES_MAX {
+            self.described.clear();
+            message.push(Instruction::ForgetStages);
+        }
+        self.described.insert(stage, context.clone());
+        message.push(Instruction::Describe(stage, context));
+    }
+}
+
+/// A worker's word is not enough to make the leader write outside an output.
+fn confined(outcome: Outcome) -> Outcome {
+    let Outcome::Succeeded(Some(product)) = &outcome else { return outcome };
+    match product.files.iter().find(|file| !layout::is_publishable(&file.name)) {
+        Some(file) => Outcome::Failed(Failure::new(format!("{:?} cannot be published", file.name))),
+        None => outcome,
+    }
+}

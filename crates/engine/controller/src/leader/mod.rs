@@ -1,0 +1,206 @@
+//! The driver around the scheduler: it journals events, and holds effects until those are durable.
+
+mod api;
+mod attachments;
+mod chores;
+mod links;
+mod workload;
+
+use std::{
+    collections::VecDeque,
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use neap_fleet::Fleet;
+use neap_protocol::CallError;
+use neap_scheduler::{Effect, Ledger, Scheduler};
+use neap_storage::{Journal, Position};
+use neap_types::{Term, Time};
+use tokio::{
+    sync::{Notify, oneshot},
+    task::JoinSet,
+};
+
+use crate::Setup;
+use attachments::{Attachments, Delivery};
+use chores::Chore;
+use links::{Dispatch, Links};
+
+/// What all of a controller's tasks share.
+pub(crate) struct Leader {
+    pub(crate) setup: Setup,
+    term: Term,
+    /// Empty before the start and after the end, when every call fails.
+    core: Mutex<Option<Core>>,
+    wake: Notify,
+    workload_changed: Notify,
+    /// Jobs are admitted one at a time, so that two cannot both find one folder free.
+    pub(crate) admission: tokio::sync::Mutex<()>,
+}
+
+/// The leader as others call it.
+pub(crate) struct Handle(pub(crate) Arc<Leader>);
+
+/// The leader's state. It is only ever locked for synchronous steps.
+pub(crate) struct Core {
+    pub(crate) scheduler: Scheduler,
+    pub(crate) attachments: Attachments,
+    links: Links,
+    journal: Arc<Journal<Ledger>>,
+    fleet: Arc<Fleet>,
+    /// Each waits until its position is durable.
+    held: VecDeque<(Position, Action)>,
+    tasks: JoinSet<()>,
+}
+
+enum Action {
+    Dispatch(Dispatch),
+    Deliver(Delivery),
+    Run(Chore),
+    Reply(oneshot::Sender<()>),
+}
+
+pub(crate) fn stepped_down() -> CallError {
+    CallError::Unavailable("it has stepped down".into())
+}
+
+impl Leader {
+    pub(crate) fn new(setup: Setup, term: Term) -> Self {
+        let (core, wake, workload_changed, admission) = Default::default();
+        Self { setup, term, core, wake, workload_changed, admission }
+    }
+
+    pub(crate) fn start(
+        self: &Arc<Self>,
+        scheduler: Scheduler,
+        journal: Arc<Journal<Ledger>>,
+        fleet: Arc<Fleet>,
+    ) {
+        let (attachments, links, held, tasks) = Default::default();
+        let core =
+            Core { scheduler, attachments, links, journal: journal.clone(), fleet, held, tasks };
+        self.lock().insert(core).spawn(self.clone().pump(journal));
+    }
+
+    /// Ends every task, link and stream.
+    pub(crate) fn stop(&self) {
+        let core = self.lock().take();
+        drop(core);
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.setup.clock.now()
+    }
+
+    /// Looks at the state, which may be ahead of the journal.
+    pub(crate) fn read<T>(&self, look: impl FnOnce(&Core) -> T) -> Result<T, CallError> {
+        self.lock().as_ref().map(look).ok_or_else(stepped_down)
+    }
+
+    /// Changes the state, and has the consequences journalled and carried out.
+    pub(crate) fn with<T>(&self, change: impl FnOnce(&mut Core) -> T) -> Result<T, CallError> {
+        let mut core = self.lock();
+        let core = core.as_mut().ok_or_else(stepped_down)?;
+        let result = change(core);
+        core.flush(self);
+        self.wake.notify_one();
+        Ok(result)
+    }
+
+    /// Waits until everything decided so far is durable.
+    pub(crate) async fn settle(&self) -> Result<(), CallError> {
+        let (reply, settled) = oneshot::channel();
+        self.with(|core| core.hold(Action::Reply(reply)))?;
+        settled.await.map_err(|_| stepped_down())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<Core>> {
+        self.core.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn pump(self: Arc<Self>, journal: Arc<Journal<Ledger>>) {
+        let (mut durable, mut seen) = (Position::default(), None);
+        loop {
+            let (deadline, awaited) = {
+                let mut core = self.lock();
+                let Some(core) = core.as_mut() else { return };
+                core.release(&self, durable);
+                let deadline = core.advance(&self);
+                let outline = Some(core.outline(self.now()));
+                if std::mem::replace(&mut seen, outline) != outline {
+                    self.workload_changed.notify_one();
+                }
+                (deadline, core.held.front().map(|&(position, _)| position))
+            };
+            tokio::select! {
+                biased;
+                reached = journal.durable(awaited.unwrap_or(durable)), if awaited.is_some() => {
+                    match reached {
+                        Ok(position) => durable = position,
+                        Err(_) => return self.stop(),
+                    }
+                }
+                () = self.wake.notified() => {}
+                () = self.setup.clock.sleep_until(deadline) => {}
+            }
+        }
+    }
+}
+
+impl Core {
+    fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
+        while self.tasks.try_join_next().is_some() {}
+        self.tasks.spawn(task);
+    }
+
+    fn hold(&mut self, action: Action) {
+        self.held.push_back((self.journal.recorded(), action));
+    }
+
+    /// Journals the scheduler's events, and queues its effects behind them.
+    fn flush(&mut self, leader: &Leader) {
+        self.journal.record(&self.scheduler.take_events());
+        while let Some(effect) = self.scheduler.poll_effect() {
+            let action = match effect {
+                Effect::Order(agent, order) => {
+                    self.dispatch(leader, &agent, order).map(Action::Dispatch)
+                }
+                Effect::Prepare(stage) => Chore::prepare(self, stage).map(Action::Run),
+                Effect::Publish(publication) => Chore::publish(self, publication).map(Action::Run),
+                Effect::Discard(attempt, product) => {
+                    Chore::discard(self, attempt, &product).map(Action::Run)
+                }
+            };
+            action.into_iter().for_each(|action| self.hold(action));
+        }
+    }
+
+    /// Makes the decisions that are due, and says when the next ones are.
+    fn advance(&mut self, leader: &Leader) -> Option<Time> {
+        let now = leader.now();
+        self.scheduler.advance(now);
+        self.flush(leader);
+        let next_update = self.update_attachments(leader, now);
+        self.scheduler.next_deadline().into_iter().chain(next_update).min()
+    }
+
+    fn release(&mut self, leader: &Arc<Leader>, durable: Position) {
+        let mut dispatches = Vec::new();
+        while let Some((_, action)) = self.held.pop_front_if(|(position, _)| *position <= durable) {
+            match action {
+                Action::Dispatch(dispatch) => dispatches.push(dispatch),
+                Action::Deliver(delivery) => delivery.send(),
+                Action::Run(chore) => self.spawn(chore.run(leader.clone())),
+                Action::Reply(reply) => drop(reply.send(())),
+            }
+        }
+        self.send(dispatches);
+    }
+}
+
+impl fmt::Debug for Leader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Leader").field("term", &self.term).finish_non_exhaustive()
+    }
+}

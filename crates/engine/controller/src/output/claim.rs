@@ -1,0 +1,117 @@
+//! Finding out what an output folder holds, clearing it of Neap's files, and claiming it.
+
+use std::{collections::BTreeSet, io};
+
+use neap_protocol::layout::{self, HIDDEN, MANIFEST, OWNER};
+use neap_scheduler::JobKey;
+use serde::{Deserialize, Serialize};
+
+use super::{Folder, manifest::Manifest};
+
+/// Where a manifest waits while its files are removed, so that a crash cannot orphan them.
+const OVERWRITTEN: &str = "_neap/overwritten";
+
+/// The contents of `_neap/owner`. This is a stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Owner {
+    pub(crate) state: u64,
+    pub(crate) key: JobKey,
+}
+
+impl Owner {
+    pub(crate) fn new(state: u64, key: JobKey) -> Self {
+        Self { state, key }
+    }
+
+    /// Claims the folder unless it is claimed, and says whether it did.
+    pub(crate) async fn claim(self, folder: &dyn Folder) -> io::Result<bool> {
+        folder.create(OWNER, serde_json::to_vec(&self)?).await
+    }
+
+    /// An unreadable claim counts as another state's.
+    pub(crate) async fn of(folder: &dyn Folder) -> io::Result<Option<Self>> {
+        let parse =
+            |bytes: Vec<u8>| serde_json::from_slice(&bytes).unwrap_or(Self::new(0, JobKey(0)));
+        Ok(folder.read(OWNER).await?.map(parse))
+    }
+}
+
+/// What an output folder held at one moment.
+pub(crate) struct Survey {
+    pub(crate) owner: Option<Owner>,
+    /// Whether it has Neap's manifest.
+    pub(crate) is_finished: bool,
+    /// The files that Neap is known to have published there.
+    written: BTreeSet<String>,
+    /// What is directly in it, but for Neap's hidden folder and manifest.
+    entries: Vec<String>,
+}
+
+impl Survey {
+    pub(crate) async fn of(folder: &dyn Folder) -> io::Result<Self> {
+        let mut entries = folder.list("").await?;
+        let finished = Manifest::read(folder, MANIFEST).await?;
+        let overwritten = Manifest::read(folder, OVERWRITTEN).await?;
+        let is_finished = finished.is_some();
+        entries.retain(|name| name != HIDDEN && !(is_finished && name == MANIFEST));
+        entries.sort();
+        let parts = finished.into_iter().chain(overwritten).flat_map(|manifest| manifest.parts);
+        let mut survey = Self {
+            owner: Owner::of(folder).await?,
+            is_finished,
+            written: BTreeSet::new(),
+            entries,
+        };
+        survey.credit(parts.map(|entry| entry.name));
+        Ok(survey)
+    }
+
+    /// Notes that Neap published these files.
+    pub(crate) fn credit(&mut self, names: impl IntoIterator<Item = String>) {
+        self.written.extend(names.into_iter().filter(|name| layout::is_publishable(name)));
+    }
+
+    /// With the owner's journal out of reach, its parts are known by their names.
+    pub(crate) fn credit_parts(&mut self) {
+        self.written.extend(self.entries.iter().filter(|name| layout::is_part(name)).cloned());
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entries.is_empty() && !self.is_finished
+    }
+
+    /// The entries that Neap had no hand in.
+    pub(crate) fn foreign(&self) -> Vec<&str> {
+        let ours: BTreeSet<_> = self.written.iter().filter_map(|it| it.split('/').next()).collect();
+        self.entries.iter().map(String::as_str).filter(|name| !ours.contains(name)).collect()
+    }
+
+    /// Removes what Neap wrote and nothing else: the manifest first, and the claim last.
+    pub(crate) async fn clear(&self, folder: &dyn Folder) -> io::Result<()> {
+        if self.is_finished {
+            folder.rename(MANIFEST, OVERWRITTEN).await?;
+        }
+        for name in &self.written {
+            folder.remove(name).await?;
+        }
+        // With no claim and no files to remove, whatever is hidden there is a rival's claim under way.
+        if self.owner.is_some() || self.is_finished || !self.written.is_empty() {
+            sweep(folder).await?;
+        }
+        if self.owner.is_some() {
+            folder.remove(OWNER).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Removes everything hidden but the claim.
+pub(super) async fn sweep(folder: &dyn Folder) -> io::Result<()> {
+    for name in folder.list(HIDDEN).await? {
+        let name = format!("{HIDDEN}/{name}");
+        if name != OWNER {
+            folder.remove(&name).await?;
+        }
+    }
+    Ok(())
+}

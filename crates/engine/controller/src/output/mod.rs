@@ -1,0 +1,12 @@
+//! Output folders: claiming one for a job, and making each winner visible in it exactly once.
+
+mod claim;
+mod folder;
+mod local_folder;
+mod manifest;
+mod publisher;
+
+pub(crate) use claim::{Owner, Survey};
+pub use folder::Folder;
+pub(crate) use local_folder::LocalFolder;
+pub(crate) use publisher::Publisher;

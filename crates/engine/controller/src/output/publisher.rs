@@ -1,0 +1,167 @@
+//! Carries out one publication. Every step may be repeated, by this leader or another.
+
+use std::{io, sync::Arc};
+
+use neap_protocol::layout::{self, MANIFEST};
+use neap_scheduler::{Opaque, Part, Publication, PublishOutcome, StageSpec};
+use neap_types::Cause;
+
+use super::{
+    Folder, Owner,
+    claim::sweep,
+    manifest::{Entry, Manifest},
+};
+use crate::DataPlane;
+
+pub(crate) struct Publisher {
+    pub(crate) publication: Publication,
+    pub(crate) owner: Owner,
+    pub(crate) job_name: String,
+    pub(crate) spec: StageSpec,
+    /// By task index, when sealing a stage that has an input.
+    pub(crate) shards: Vec<Opaque>,
+}
+
+impl Publisher {
+    pub(crate) async fn run(&self, data: &dyn DataPlane) -> PublishOutcome {
+        let output = self.spec.output.as_deref().unwrap_or_default();
+        self.publish(data, &*data.folder(output)).await.unwrap_or_else(|error| {
+            PublishOutcome::Failed(format!("cannot publish to {output}: {error}"))
+        })
+    }
+
+    async fn publish(
+        &self,
+        data: &dyn DataPlane,
+        folder: &dyn Folder,
+    ) -> Result<PublishOutcome, Cause> {
+        let Publication { parts, seal, .. } = &self.publication;
+        if Owner::of(folder).await? != Some(self.owner) {
+            return Err("the folder was removed, or taken over by another job".into());
+        }
+        if let Some((schema, cause)) = self.find_conflict(data) {
+            for (_, part) in
+                parts.iter().filter(|(_, it)| it.product.schema.as_ref() == Some(&schema))
+            {
+                withdraw(folder, part).await?;
+            }
+            return Ok(PublishOutcome::Conflict(schema, cause));
+        }
+        let mut missing = Vec::new();
+        for (index, part) in parts {
+            if !self.reveal(folder, *index, part).await? {
+                withdraw(folder, part).await?;
+                missing.push(*index);
+            }
+        }
+        if !missing.is_empty() {
+            return Ok(PublishOutcome::Missing(missing));
+        }
+        if !seal {
+            return Ok(PublishOutcome::Published);
+        }
+        if let Some(united) = self.united_schema(data)? {
+            return Ok(PublishOutcome::Differing(united));
+        }
+        self.seal(data, folder).await?;
+        Ok(PublishOutcome::Sealed)
+    }
+
+    /// The oldest schema that does not go with those before it.
+    fn find_conflict(&self, data: &dyn DataPlane) -> Option<(Arc<str>, String)> {
+        let (source, schemas) = (self.spec.data()?, &self.publication.schemas);
+        if schemas.len() < 2 || data.unite(source, schemas).is_ok() {
+            return None;
+        }
+        (1..schemas.len()).find_map(|last| {
+            let cause = data.unite(source, &schemas[..=last]).err()?;
+            Some((schemas[last].clone(), cause))
+        })
+    }
+
+    /// The schema to rewrite to, if the parts differ. Columns go by input order, not by who was first.
+    fn united_schema(&self, data: &dyn DataPlane) -> Result<Option<Arc<str>>, String> {
+        let mut distinct = Vec::new();
+        for schema in self.publication.parts.iter().flat_map(|(_, part)| &part.product.schema) {
+            if !distinct.contains(schema) {
+                distinct.push(schema.clone());
+            }
+        }
+        let source = self.spec.data().filter(|_| distinct.len() > 1);
+        source.map(|source| data.unite(source, &distinct)).transpose()
+    }
+
+    /// Gives the part's files their final names. False if one exists under neither.
+    async fn reveal(&self, folder: &dyn Folder, index: u32, part: &Part) -> Result<bool, Cause> {
+        let attempt = self.publication.stage.task(index).attempt(part.attempt);
+        for (number, file) in part.product.files.iter().enumerate() {
+            let staged = layout::staged(self.owner.key, part.product.term, attempt, number);
+            // In this order, a rename by another leader in between cannot hide the file.
+            let is_staged = folder.size(&staged).await?.is_some();
+            let in_the_way = || {
+                format!(
+                    "{:?} is not the file that task {index} left; remove it and resume",
+                    file.name
+                )
+            };
+            match (is_staged, folder.size(&file.name).await?) {
+                (true, Some(_)) if !part.replaces && folder.size(&staged).await?.is_some() => {
+                    return Err(in_the_way().into());
+                }
+                (true, _) => match folder.rename(&staged, &file.name).await {
+                    Err(_) if folder.size(&file.name).await? == Some(file.bytes) => {}
+                    renamed => renamed?,
+                },
+                (false, Some(bytes)) if bytes == file.bytes => {}
+                (false, Some(_)) if !part.replaces => return Err(in_the_way().into()),
+                (false, _) => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    async fn seal(&self, data: &dyn DataPlane, folder: &dyn Folder) -> Result<(), Cause> {
+        let mut entries = Vec::new();
+        for (task, Part { product, .. }) in &self.publication.parts {
+            let inputs = self.shards.get(*task as usize).map(|it| data.objects(it)).transpose()?;
+            entries.extend(product.files.iter().map(|file| Entry {
+                name: file.name.to_string(),
+                task: *task,
+                bytes: file.bytes,
+                rows: inputs.is_some().then_some(product.rows),
+                inputs: inputs.clone(),
+            }));
+        }
+        folder.sync(entries.iter().map(|entry| entry.name.clone()).collect()).await?;
+        let manifest = Manifest {
+            neap_manifest: Manifest::FORMAT,
+            job: self.publication.stage.job.to_string(),
+            name: self.job_name.clone(),
+            stage: self.spec.name.clone(),
+            rows: self.spec.data().map(|_| entries.iter().filter_map(|entry| entry.rows).sum()),
+            parts: entries,
+        };
+        let mut text = serde_json::to_vec_pretty(&manifest)?;
+        text.push(b'\n');
+        // One that is already there was written by this job before a crash.
+        if !folder.create(MANIFEST, text).await?
+            && Manifest::read(folder, MANIFEST).await?.is_none()
+        {
+            return Err(format!("{MANIFEST} is not this job's; remove it and resume").into());
+        }
+        // Only now can no attempt win any more. What stays behind is hidden, and does no harm.
+        let _ = sweep(folder).await;
+        Ok(())
+    }
+}
+
+/// Removes what is visible of a part that will run again, so that its successor finds no file there.
+async fn withdraw(folder: &dyn Folder, part: &Part) -> io::Result<()> {
+    folder.remove(MANIFEST).await?;
+    for file in &part.product.files {
+        if part.replaces || folder.size(&file.name).await? == Some(file.bytes) {
+            folder.remove(&file.name).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! The secrets that every call must carry.
+
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+use subtle::ConstantTimeEq;
+use tonic::{Request, Status, metadata::MetadataValue, service::Interceptor};
+
+const HEADER: &str = "authorization";
+
+/// A bearer token. It never shows in `Debug`.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Token(String);
+
+/// One cluster's tokens. A worker's cannot submit, stop or inspect jobs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Credentials {
+    /// For commands.
+    pub client: Token,
+    /// For workers.
+    pub worker: Token,
+}
+
+impl Credentials {
+    /// New tokens of 256 random bits each.
+    pub fn generate() -> io::Result<Self> {
+        Ok(Self { client: Token::generate()?, worker: Token::generate()? })
+    }
+}
+
+impl Token {
+    fn generate() -> io::Result<Self> {
+        let mut bytes = [0u8; 32];
+        getrandom::fill(&mut bytes).map_err(io::Error::other)?;
+        Ok(Self(bytes.iter().map(|byte| format!("{byte:02x}")).collect()))
+    }
+
+    fn header_value(&self) -> String {
+        format!("Bearer {}", self.0)
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Token(hidden)")
+    }
+}
+
+/// Adds a token to each call.
+#[derive(Clone)]
+pub(crate) struct Present(pub(crate) Token);
+
+impl Interceptor for Present {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let mut value = MetadataValue::try_from(self.0.header_value())
+            .map_err(|_| Status::unauthenticated("the token is not plain text"))?;
+        value.set_sensitive(true);
+        request.metadata_mut().insert(HEADER, value);
+        Ok(request)
+    }
+}
+
+/// Turns away a call without the token, before its body is read.
+#[derive(Clone)]
+pub(crate) struct Require(pub(crate) Token);
+
+impl Interceptor for Require {
+    fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
+        let given = request.metadata().get(HEADER).map_or(&[][..], |value| value.as_bytes());
+        if bool::from(given.ct_eq(self.0.header_value().as_bytes())) {
+            Ok(request)
+        } else {
+            Err(Status::unauthenticated(
+                "the controller does not accept this token; use the credentials of its state",
+            ))
+        }
+    }
+}

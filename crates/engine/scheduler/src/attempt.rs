@@ -1,0 +1,55 @@
+//! How an attempt ends.
+
+use std::sync::Arc;
+
+use neap_types::Term;
+use serde::{Deserialize, Serialize};
+
+/// How an attempt ended, as its worker tells it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// It did its work, and its files, if the stage has an output, are staged and synced.
+    Succeeded(Option<Product>),
+    /// It uses up a retry.
+    Failed(Failure),
+    /// It was ended on request.
+    Stopped,
+}
+
+/// The files that an attempt staged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Product {
+    /// The term that it was dispatched in, which is part of the staged names.
+    pub term: Term,
+    /// In the order of their staged names.
+    pub files: Vec<ProductFile>,
+    /// The rows of its answer, if it had an input.
+    pub rows: u64,
+    /// The encoded schema of its answer, if it had an input.
+    pub schema: Option<Arc<str>>,
+}
+
+/// One staged file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProductFile {
+    /// Its final path under the output, with `/` between folders.
+    pub name: Arc<str>,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// Why an attempt failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// One sentence.
+    pub cause: String,
+    /// The last lines of its log.
+    pub log_tail: String,
+}
+
+impl Failure {
+    /// A failure with nothing in its log.
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), log_tail: String::new() }
+    }
+}

@@ -1,0 +1,117 @@
+//! Names for jobs and their parts.
+
+use std::{fmt, num::ParseIntError, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+/// Numbers the jobs of one state, from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct JobId(pub u64);
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for JobId {
+    type Err = ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, ParseIntError> {
+        text.parse().map(Self)
+    }
+}
+
+/// A random number that a client picks, so that submitting twice makes one job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct JobKey(pub u64);
+
+impl fmt::Display for JobKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// One stage of a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "(JobId, u16)", into = "(JobId, u16)")]
+pub struct StageId {
+    /// The job it belongs to.
+    pub job: JobId,
+    /// Its place in the job, from 0.
+    pub position: u16,
+}
+
+/// One task of a stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "(JobId, u16, u32)", into = "(JobId, u16, u32)")]
+pub struct TaskId {
+    /// The stage it belongs to.
+    pub stage: StageId,
+    /// Its place in the stage, from 0.
+    pub index: u32,
+}
+
+/// One try at a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "(JobId, u16, u32, u32)", into = "(JobId, u16, u32, u32)")]
+pub struct AttemptId {
+    /// The task it tries.
+    pub task: TaskId,
+    /// Counts the task's attempts, from 1. Never reused.
+    pub number: u32,
+}
+
+impl StageId {
+    /// The task at `index`.
+    pub fn task(self, index: u32) -> TaskId {
+        TaskId { stage: self, index }
+    }
+}
+
+impl TaskId {
+    /// The attempt with this number.
+    pub fn attempt(self, number: u32) -> AttemptId {
+        AttemptId { task: self, number }
+    }
+}
+
+// Ids are in every record and message, so they are written as flat arrays.
+
+impl From<(JobId, u16)> for StageId {
+    fn from((job, position): (JobId, u16)) -> Self {
+        Self { job, position }
+    }
+}
+
+impl From<StageId> for (JobId, u16) {
+    fn from(stage: StageId) -> Self {
+        (stage.job, stage.position)
+    }
+}
+
+impl From<(JobId, u16, u32)> for TaskId {
+    fn from((job, position, index): (JobId, u16, u32)) -> Self {
+        StageId { job, position }.task(index)
+    }
+}
+
+impl From<TaskId> for (JobId, u16, u32) {
+    fn from(TaskId { stage, index }: TaskId) -> Self {
+        (stage.job, stage.position, index)
+    }
+}
+
+impl From<(JobId, u16, u32, u32)> for AttemptId {
+    fn from((job, position, index, number): (JobId, u16, u32, u32)) -> Self {
+        StageId { job, position }.task(index).attempt(number)
+    }
+}
+
+impl From<AttemptId> for (JobId, u16, u32, u32) {
+    fn from(AttemptId { task, number }: AttemptId) -> Self {
+        (task.stage.job, task.stage.position, task.index, number)
+    }
+}

@@ -1,0 +1,67 @@
+//! What the scheduler asks of its driver, and what the driver answers.
+
+use std::sync::Arc;
+
+use neap_types::AgentId;
+use serde::{Deserialize, Serialize};
+
+use crate::{AttemptId, Opaque, Part, Product, StageId};
+
+/// Something to do once every event emitted before it is durable.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Tell a worker, over the connection that it has now. Drop the order if that is gone.
+    Order(AgentId, Order),
+    /// List the stage's input and cut it, then call [`Scheduler::planned`](super::Scheduler::planned).
+    Prepare(StageId),
+    /// Give winners their final names, then call [`Scheduler::published`](super::Scheduler::published).
+    Publish(Publication),
+    /// Remove the staged files of an attempt that can never win.
+    Discard(AttemptId, Product),
+}
+
+/// What a worker is told.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    /// Run the task's command, on this shard if it has one.
+    Run(AttemptId, Option<Opaque>),
+    /// Rewrite the task's published part to this schema.
+    Rewrite(AttemptId, Arc<str>),
+    /// End the attempt, and report when it has.
+    Stop(AttemptId),
+    /// The attempt's outcome is recorded, and may be forgotten.
+    Acknowledge(AttemptId),
+    /// Exit.
+    Leave,
+}
+
+/// Winners to make visible. A stage has one publication under way at a time, and repeating one does
+/// no harm.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Publication {
+    /// Whose output it is.
+    pub stage: StageId,
+    /// The winners, by index.
+    pub parts: Vec<(u32, Part)>,
+    /// The distinct schemas of all the stage's winners, oldest first.
+    pub schemas: Vec<Arc<str>>,
+    /// Whether `parts` is the whole stage, so that the manifest may follow.
+    pub seal: bool,
+}
+
+/// How a [`Publication`] went.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PublishOutcome {
+    /// The parts are visible.
+    Published,
+    /// The parts are visible, and so is the manifest.
+    Sealed,
+    /// These tasks' files exist under neither name. The other parts are visible.
+    Missing(Vec<u32>),
+    /// The parts are visible, but need rewriting to this schema before they can be sealed.
+    Differing(Arc<str>),
+    /// This schema cannot be united with the older ones, for the given reason.
+    Conflict(Arc<str>, String),
+    /// The output cannot be written, for the given reason.
+    Failed(String),
+}

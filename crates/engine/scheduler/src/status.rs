@@ -1,0 +1,203 @@
+//! What a user is told about a job. These are also the shapes of `--json`.
+
+use std::fmt;
+
+use neap_types::Time;
+use serde::{Deserialize, Serialize};
+
+use crate::{Failure, Job, Source, Stage, StageSpec};
+
+/// One job at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobStatus {
+    /// Its number, as text.
+    pub job: String,
+    /// What people call it.
+    pub name: String,
+    /// Whether it runs, and how it ended.
+    pub state: JobState,
+    /// Over all stages.
+    pub tasks: TaskCounts,
+    /// Over all stages.
+    pub rows: RowCounts,
+    /// When it was first submitted.
+    pub submitted: Time,
+    /// When it ended.
+    pub ended: Option<Time>,
+    /// In the order of the spec.
+    pub stages: Vec<StageStatus>,
+}
+
+/// One stage at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StageStatus {
+    /// Unique in the job.
+    pub name: String,
+    /// Whether it runs, and how it ended.
+    pub state: StageState,
+    /// A stage with an input has no tasks until it is ready.
+    pub tasks: TaskCounts,
+    /// All zero for a stage with no input.
+    pub rows: RowCounts,
+    /// The folder that it publishes to.
+    pub output: Option<String>,
+    /// Why it failed.
+    pub failure: Option<Failure>,
+}
+
+/// Whether a job runs, and how it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JobState {
+    /// It has tasks to run, to stop or to publish.
+    Running,
+    /// Every stage succeeded.
+    Succeeded,
+    /// A stage failed. Giving it again resumes it.
+    Failed,
+    /// Another job took its place.
+    Cancelled,
+    /// It is unfinished and no command is attached. Giving it again resumes it.
+    Paused,
+}
+
+/// Whether a stage runs, and how it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StageState {
+    /// An earlier stage has yet to succeed.
+    Waiting,
+    /// Its tasks may run.
+    Running,
+    /// Its tasks could run, but its job is paused.
+    Paused,
+    /// Every task has a winner, and the output is sealed.
+    Succeeded,
+    /// See its failure.
+    Failed,
+    /// An earlier stage failed, or the job was cancelled.
+    Skipped,
+}
+
+/// Tasks by how far they are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskCounts {
+    /// All that are known.
+    pub total: u64,
+    /// Those with an accepted attempt.
+    pub succeeded: u64,
+    /// Those with no retries left.
+    pub failed: u64,
+    /// Those on a worker.
+    pub running: u64,
+}
+
+/// Rows by how far they are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RowCounts {
+    /// In the input.
+    pub total: u64,
+    /// Given to tasks that have succeeded or are running.
+    pub read: u64,
+    /// In the accepted answers.
+    pub written: u64,
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl fmt::Display for StageState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Job {
+    /// Its status when no controller runs.
+    pub fn stored_status(&self) -> JobStatus {
+        self.status(false, false, |_| 0)
+    }
+
+    /// `busy` says that it still has attempts to stop or parts to publish, which holds back its end.
+    pub(crate) fn status(
+        &self,
+        attached: bool,
+        busy: bool,
+        rows_in_progress: impl Fn(u16) -> u64,
+    ) -> JobStatus {
+        let states = self.stage_states();
+        let unfinished = states.contains(&StageState::Running);
+        let state = match () {
+            () if busy || (unfinished && attached) => JobState::Running,
+            () if unfinished => JobState::Paused,
+            () if self.cancelled.is_some() => JobState::Cancelled,
+            () if self.has_succeeded() => JobState::Succeeded,
+            () => JobState::Failed,
+        };
+        let is_running = state == JobState::Running;
+        let mut status = JobStatus {
+            job: self.id.to_string(),
+            name: self.spec.name.clone(),
+            state,
+            tasks: TaskCounts::default(),
+            rows: RowCounts::default(),
+            submitted: self.submitted,
+            ended: (!is_running && !unfinished)
+                .then(|| self.cancelled.or(self.stages.iter().filter_map(|it| it.ended).max()))
+                .flatten(),
+            stages: Vec::new(),
+        };
+        for ((id, spec, stage), state) in self.each_stage().zip(states) {
+            let mut stage = StageStatus::of(spec, stage, state);
+            stage.rows.read += rows_in_progress(id.position);
+            if !is_running {
+                stage.tasks.running = 0;
+                stage.state = if state == StageState::Running { StageState::Paused } else { state };
+            }
+            status.add(stage);
+        }
+        status
+    }
+}
+
+impl JobStatus {
+    fn add(&mut self, stage: StageStatus) {
+        self.tasks.total += stage.tasks.total;
+        self.tasks.succeeded += stage.tasks.succeeded;
+        self.tasks.failed += stage.tasks.failed;
+        self.tasks.running += stage.tasks.running;
+        self.rows.total += stage.rows.total;
+        self.rows.read += stage.rows.read;
+        self.rows.written += stage.rows.written;
+        self.stages.push(stage);
+    }
+}
+
+impl StageStatus {
+    fn of(spec: &StageSpec, stage: &Stage, state: StageState) -> Self {
+        let total = match spec.source {
+            Source::Count(count) => count,
+            Source::Data(_) => stage.tasks(),
+        };
+        Self {
+            name: spec.name.clone(),
+            state,
+            tasks: TaskCounts {
+                total: total.into(),
+                succeeded: stage.succeeded.into(),
+                failed: stage.failed.into(),
+                running: stage.running.into(),
+            },
+            rows: RowCounts {
+                total: stage.plan.as_ref().map_or(0, |plan| plan.rows),
+                read: stage.rows_read,
+                written: stage.rows_written,
+            },
+            output: spec.output.clone(),
+            failure: stage.failure.clone(),
+        }
+    }
+}

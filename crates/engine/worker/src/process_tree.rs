@@ -1,0 +1,57 @@
+//! Ending everything that a child has left behind.
+//!
+//! On Linux a process can adopt its orphaned descendants, so killing its children until it has none
+//! ends the whole tree, `setsid` and double forks included. Elsewhere these functions do nothing, and
+//! only a command's process group is ended.
+
+use std::{fs, io, thread, time::Duration};
+
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+/// A child of another user, or one stuck in the kernel, cannot be ended, so the rounds are bounded.
+const ROUNDS_MAX: u32 = 2000;
+const ROUND_PAUSE: Duration = Duration::from_millis(1);
+
+/// Makes this process the parent of every descendant whose own parent ends.
+pub(crate) fn adopt_orphans() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    process::set_child_subreaper(Some(process::getpid()))?;
+    Ok(())
+}
+
+/// Ends and reaps every child. With none, it costs one system call.
+pub(crate) fn end_children() {
+    if !matches!(process::wait(WaitOptions::NOHANG), Err(rustix::io::Errno::CHILD)) {
+        end_children_except(|_| false);
+    }
+}
+
+/// Ends and reaps every child but those spared. An unreaped child's id cannot be anyone else's.
+pub(crate) fn end_children_except(is_spared: impl Fn(Pid) -> bool) {
+    for _ in 0..ROUNDS_MAX {
+        let doomed: Vec<_> = children().filter(|&child| !is_spared(child)).collect();
+        if doomed.is_empty() {
+            return;
+        }
+        for child in doomed {
+            let _ = process::kill_process(child, Signal::KILL);
+            let _ = process::waitpid(Some(child), WaitOptions::NOHANG);
+        }
+        thread::sleep(ROUND_PAUSE);
+    }
+    tracing::warn!("a task left a process that cannot be ended");
+}
+
+fn children() -> impl Iterator<Item = Pid> {
+    let this = process::getpid();
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+    pids.filter(move |&pid| parent(pid) == Some(this))
+}
+
+fn parent(pid: Pid) -> Option<Pid> {
+    // The line is `PID (NAME) STATE PARENT ...`, and the name may hold any bytes.
+    let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
+    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    Pid::from_raw(after_name.split_whitespace().nth(1)?.parse().ok()?)
+}

@@ -1,0 +1,67 @@
+//! The seam between a worker's logic and the processes that do the work.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
+
+use async_trait::async_trait;
+use neap_protocol::StageContext;
+use neap_scheduler::{AttemptId, Opaque, Outcome};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+/// Carries out attempts, any number at once.
+#[async_trait]
+pub trait Runner: Send + Sync + 'static {
+    /// Returns once nothing of the attempt is left running.
+    async fn run(&self, assignment: Assignment, control: &Control) -> Outcome;
+}
+
+/// One attempt to carry out.
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    /// Which one.
+    pub attempt: AttemptId,
+    /// What it shares with the rest of its stage.
+    pub context: Arc<StageContext>,
+    /// What it is to do.
+    pub work: Work,
+}
+
+/// What an attempt is to do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Work {
+    /// Run the stage's command, on this shard if it has one.
+    Command(Option<Opaque>),
+    /// Rewrite the task's published part to this schema.
+    Rewrite(Arc<str>),
+}
+
+/// Lets a worker stop an attempt and see how far it is.
+#[derive(Debug, Default)]
+pub struct Control {
+    stop: watch::Sender<bool>,
+    rows_read: AtomicU64,
+}
+
+impl Control {
+    /// Waits until the attempt is to stop. Safe to cancel.
+    pub async fn stopped(&self) {
+        // `self` holds the sender, so this cannot fail.
+        let _ = self.stop.subscribe().wait_for(|&stop| stop).await;
+    }
+
+    /// Says how many input rows the attempt has been given.
+    pub fn set_rows_read(&self, rows: u64) {
+        self.rows_read.store(rows, Ordering::Relaxed);
+    }
+
+    pub(crate) fn rows_read(&self) -> u64 {
+        self.rows_read.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn stop(&self) {
+        self.stop.send_replace(true);
+    }
+}

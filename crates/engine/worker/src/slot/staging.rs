@@ -1,0 +1,83 @@
+//! Moves an attempt's files from its scratch folder to their hidden names in the output, durably.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use neap_protocol::{StageContext, layout};
+use neap_scheduler::{AttemptId, ProductFile};
+use walkdir::WalkDir;
+
+/// Every name is journalled and sent in one message.
+const FILES_MAX: usize = 10_000;
+
+/// A file in a scratch folder, and the name that it is to be published under.
+pub(super) struct Left {
+    pub(super) path: PathBuf,
+    pub(super) name: String,
+}
+
+/// Every file under `folder`, by name. A link to a file counts as that file.
+pub(super) fn collect(folder: &Path) -> Result<Vec<Left>, String> {
+    let mut files = Vec::new();
+    for entry in WalkDir::new(folder).min_depth(1).sort_by_file_name() {
+        let entry = entry.map_err(|error| format!("cannot read $NEAP_OUTPUT: {error}"))?;
+        if entry.file_type().is_dir() {
+            continue;
+        }
+        let relative = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+        let refuse = |why| format!("it left {relative:?} in $NEAP_OUTPUT, which {why}");
+        let name = relative.to_str().ok_or_else(|| refuse("is not named in UTF-8; rename it"))?;
+        if !layout::is_publishable(name) {
+            return Err(refuse("is a name that Neap keeps for itself; rename it"));
+        }
+        if !entry.path().is_file() {
+            return Err(refuse("is neither a file nor a link to one; leave only files there"));
+        }
+        if files.len() == FILES_MAX {
+            return Err(format!(
+                "it left more than the limit of {FILES_MAX} files; pack them into an archive"
+            ));
+        }
+        files.push(Left { name: name.to_owned(), path: entry.into_path() });
+    }
+    // Links are copied first, since they may point at files that are about to be moved.
+    files.sort_by_key(|file| !file.path.is_symlink());
+    Ok(files)
+}
+
+/// Stages all of the files or none.
+pub(super) fn stage(
+    context: &StageContext,
+    output: &Path,
+    attempt: AttemptId,
+    files: &[Left],
+) -> Result<Vec<ProductFile>, String> {
+    let staged = |number| output.join(layout::staged(context.key, context.term, attempt, number));
+    let stage_all = || -> io::Result<_> {
+        let mut product = Vec::new();
+        for (number, file) in files.iter().enumerate() {
+            let bytes = move_file(&file.path, &staged(number))?;
+            product.push(ProductFile { name: file.name.as_str().into(), bytes });
+        }
+        if !files.is_empty() {
+            File::open(output.join(layout::HIDDEN))?.sync_all()?;
+        }
+        Ok(product)
+    };
+    stage_all().map_err(|error| {
+        (0..files.len()).for_each(|number| drop(fs::remove_file(staged(number))));
+        format!("cannot write to the output {}: {error}", output.display())
+    })
+}
+
+fn move_file(from: &Path, to: &Path) -> io::Result<u64> {
+    if from.is_symlink() || fs::rename(from, to).is_err() {
+        fs::copy(from, to)?;
+    }
+    let file = File::open(to)?;
+    file.sync_all()?;
+    Ok(file.metadata()?.len())
+}

@@ -1,0 +1,169 @@
+//! Seeing a job through: under the state's controller if it has one, and otherwise as its host.
+
+use std::{future::pending, sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream::BoxStream};
+use neap_controller::Farewell;
+use neap_protocol::{Api, AttachRequest, CallError, JobUpdate, Locator};
+use tokio::time::{sleep, timeout};
+
+use super::{Error, display::Progress, host::Host, interrupts::Interrupts, state::State};
+
+/// A leader that turns callers away is gone within milliseconds.
+const RETRY_PAUSE: Duration = Duration::from_millis(10);
+/// Updates come ten times a second, so this much silence deserves a word.
+const QUIET: Duration = Duration::from_secs(5);
+/// Longer than it takes to give up on a worker that does not answer.
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// How a job's command ended.
+pub(super) struct Ending {
+    pub(super) last: JobUpdate,
+    pub(super) interrupted: bool,
+}
+
+struct Session<'a> {
+    state: &'a State,
+    request: &'a AttachRequest,
+    progress: &'a mut Progress,
+    host: Option<Host>,
+    updates: Option<BoxStream<'static, JobUpdate>>,
+    last: Option<JobUpdate>,
+}
+
+/// Returns when the job has settled and this command has nothing left running. A second interrupt
+/// cuts that short, and leaves the workers to end themselves.
+pub(super) async fn see_through(
+    state: &State,
+    request: &AttachRequest,
+    progress: &mut Progress,
+) -> Result<Ending, Error> {
+    let mut interrupts = Interrupts::listen().map_err(Error::failed)?;
+    let mut session = Session { state, request, progress, host: None, updates: None, last: None };
+    let followed = tokio::select! {
+        biased;
+        () = interrupts.next() => None,
+        followed = session.follow() => Some(followed),
+    };
+    let interrupted = followed.is_none();
+    let finish = async {
+        let result = match followed {
+            Some(followed) => followed,
+            None => timeout(STOP_TIMEOUT, session.stop()).await.unwrap_or(Ok(())),
+        };
+        let left = session.leave().await;
+        result.and(left)
+    };
+    tokio::select! {
+        biased;
+        () = interrupts.next() => return Err(Error::interrupted()),
+        finished = finish => finished?,
+    }
+    session.last.map(|last| Ending { last, interrupted }).ok_or_else(Error::interrupted)
+}
+
+impl Session<'_> {
+    /// Attaches to one leader after another until the job has settled. Safe to cancel.
+    async fn follow(&mut self) -> Result<(), Error> {
+        loop {
+            let api = self.find_leader().await?;
+            let attached =
+                patiently(&self.host, self.progress, api.attach(self.request.clone())).await?;
+            self.updates = answered(attached)?;
+            if self.read_updates().await? {
+                return Ok(());
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    /// Stops the job's tasks. A leader that is going may have left its machines to this command, so
+    /// that too needs a leader, even if it must be this process.
+    async fn stop(&mut self) -> Result<(), Error> {
+        self.progress.note("stopping the tasks; interrupt again to leave at once");
+        loop {
+            let api = self.find_leader().await?;
+            let was_attached = self.updates.is_some();
+            if answered(api.detach(self.request.key).await)?.is_some()
+                && (!was_attached || self.read_updates().await?)
+            {
+                return Ok(());
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    async fn leave(&mut self) -> Result<(), Error> {
+        self.updates = None;
+        let Some(host) = self.host.take() else { return Ok(()) };
+        match host.shut_down().await? {
+            Farewell::Empty => self.progress.workers_ended(),
+            Farewell::HandedOver => self.progress.note("workers: left to another command"),
+        }
+        Ok(())
+    }
+
+    async fn find_leader(&mut self) -> Result<Arc<dyn Api>, Error> {
+        let discovery = self.state.discovery(&self.state.credentials.client);
+        loop {
+            if let Some(host) = &self.host {
+                return Ok(host.api());
+            }
+            match answered(discovery.locate().await)? {
+                Some(Some(api)) => return Ok(api),
+                Some(None) => self.host = Host::elect(self.state, self.request.workers).await?,
+                None => {
+                    self.host = Host::elect(self.state, self.request.workers).await?;
+                    sleep(RETRY_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    /// Whether the job settled before the stream ended.
+    async fn read_updates(&mut self) -> Result<bool, Error> {
+        while let Some(updates) = &mut self.updates {
+            let Some(update) = patiently(&self.host, self.progress, updates.next()).await? else {
+                self.updates = None;
+                break;
+            };
+            self.progress.show(&update);
+            if self.last.insert(update).settled {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// `None` if the call is to be repeated with the next leader.
+fn answered<T>(result: Result<T, CallError>) -> Result<Option<T>, Error> {
+    match result {
+        Err(CallError::Unavailable(reason)) => {
+            tracing::debug!("the controller is unavailable: {reason}");
+            Ok(None)
+        }
+        other => Ok(Some(other?)),
+    }
+}
+
+/// Waits for the controller, unless it is this process's own and fails.
+async fn patiently<T>(
+    host: &Option<Host>,
+    progress: &mut Progress,
+    answer: impl Future<Output = T>,
+) -> Result<T, Error> {
+    let watch = async {
+        if let Some(host) = host {
+            return host.failed().await;
+        }
+        sleep(QUIET).await;
+        progress.note("waiting for the controller; is the command that hosts it suspended?");
+        pending().await
+    };
+    tokio::select! {
+        biased;
+        error = watch => Err(error),
+        answer = answer => Ok(answer),
+    }
+}

@@ -1,0 +1,70 @@
+//! `neap map` and `neap run`.
+
+use std::{env, path::Path, time::Instant};
+
+use neap_protocol::{AttachRequest, Environment, PROTOCOL, WorkerRange};
+use neap_scheduler::{JobKey, JobSpec, JobState};
+use neap_worker::slot::find_program;
+
+use crate::cli::{
+    Error, Exit,
+    args::{Global, MapArgs, RunArgs},
+    attach::{Ending, see_through},
+    display::{Progress, print_json, summarize},
+    job_flags, random,
+    state::State,
+};
+
+pub(in crate::cli) async fn map(global: &Global, args: MapArgs) -> Result<Exit, Error> {
+    carry_out(global, job_flags::map_job(&args)?, args.job.workers).await
+}
+
+pub(in crate::cli) async fn run(global: &Global, args: RunArgs) -> Result<Exit, Error> {
+    carry_out(global, job_flags::run_job(&args)?, args.job.workers).await
+}
+
+async fn carry_out(
+    global: &Global,
+    spec: JobSpec,
+    workers: Option<WorkerRange>,
+) -> Result<Exit, Error> {
+    let started = Instant::now();
+    check_programs(&spec)?;
+    let state = State::open(&global.state)?;
+    let environment = Environment(env::vars_os().collect());
+    let request =
+        AttachRequest { protocol: PROTOCOL, key: JobKey(random()), spec, environment, workers };
+
+    let mut progress = Progress::new();
+    let ending = see_through(&state, &request, &mut progress).await;
+    drop(progress);
+    let Ending { last, interrupted } = ending?;
+    let mut status = last.status;
+    if status.state == JobState::Running && !last.settled {
+        // The controller went before it could confirm the stop.
+        let stored = state.ledger().await?;
+        status = stored.find(&status.job).map_or(status, |job| job.stored_status());
+    }
+    summarize(&status, started.elapsed(), &global.state);
+    if global.json {
+        print_json(&status)?;
+    }
+    Ok(match status.state {
+        JobState::Succeeded => Exit::Success,
+        _ if interrupted => Exit::Interrupted,
+        _ => Exit::Failed,
+    })
+}
+
+/// A program that a later stage gives by its path may be made by an earlier one.
+fn check_programs(spec: &JobSpec) -> Result<(), Error> {
+    let search_path = env::var_os("PATH");
+    for stage in &spec.stages {
+        let program = &stage.command[0];
+        if stage.after.is_empty() || !program.contains('/') {
+            find_program(program, search_path.as_ref(), Path::new(&spec.folder))
+                .map_err(Error::refused)?;
+        }
+    }
+    Ok(())
+}

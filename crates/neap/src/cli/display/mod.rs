@@ -1,0 +1,91 @@
+//! What the user sees. Results go to standard output, and everything else to standard error.
+
+mod progress;
+mod summary;
+
+use std::{
+    fmt::Arguments,
+    io::{self, BufWriter, ErrorKind, Write},
+    time::Duration,
+};
+
+use comfy_table::{Table, presets};
+use indicatif::HumanCount;
+use serde::Serialize;
+
+use super::{Error, Exit};
+pub(super) use progress::Progress;
+pub(super) use summary::{failures, summarize};
+
+/// Writes a line to standard error. Unlike `eprintln!`, it survives a closed one.
+pub(super) fn say(line: Arguments<'_>) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Writes a command's result. A reader that has seen enough, such as `head`, is no error.
+pub(super) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Exit, Error> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::failed(error)),
+        _ => Ok(Exit::Success),
+    }
+}
+
+pub(super) fn print_json(document: &impl Serialize) -> Result<Exit, Error> {
+    print(|out| {
+        serde_json::to_writer_pretty(&mut *out, document)?;
+        writeln!(out)
+    })
+}
+
+/// Users' text with its colours dropped, and any other control character spelt out.
+pub(super) fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in console::strip_ansi_codes(text).replace("\r\n", "\n").chars() {
+        match character {
+            '\n' | '\t' => shown.push(character),
+            '\r' => shown.push('\n'),
+            _ if character.is_control() => shown.extend(character.escape_default()),
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+/// Columns under their headings, with no rules, so that `awk` can read them too.
+pub(super) fn table<const N: usize>(
+    headings: [&str; N],
+    lines: impl Iterator<Item = [String; N]>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(headings);
+    table.add_rows(lines.map(|cells| cells.map(|cell| printable(&cell))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+/// As in "1 task" and "1,200 tasks".
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// Tenths of a second under a minute, and whole seconds above.
+pub(super) fn length_of_time(duration: Duration) -> String {
+    match duration.as_secs() {
+        ..60 => format!("{:.1}s", duration.as_secs_f64()),
+        seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_is_given_nothing_to_obey() {
+        assert_eq!(printable("\x1b[31mred\x1b[0m\r\n50%\r60%\té\x07"), "red\n50%\n60%\té\\u{7}");
+        assert!(!printable("\x1b]0;title\x07\u{9b}2J").contains(char::is_control));
+    }
+}

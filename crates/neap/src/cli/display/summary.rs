@@ -1,0 +1,59 @@
+//! The closing words on a job.
+
+use std::{path::Path, time::Duration};
+
+use console::style;
+use indicatif::HumanCount;
+use neap_scheduler::{JobState, JobStatus};
+
+use super::{counted, length_of_time, printable, say};
+
+pub(in crate::cli) fn summarize(status: &JobStatus, elapsed: Duration, state: &Path) {
+    let JobStatus { job, name, tasks, rows, .. } = status;
+    let (elapsed, total) = (length_of_time(elapsed), counted(tasks.total, "task"));
+    let committed = format!("{} of {total} committed", HumanCount(tasks.succeeded));
+    let (verdict, detail) = match status.state {
+        JobState::Succeeded if rows.total + rows.written > 0 => {
+            let (read, written) = (counted(rows.read, "row"), HumanCount(rows.written));
+            (style("succeeded").green(), format!("{total}, {read} in, {written} out"))
+        }
+        JobState::Succeeded => (style("succeeded").green(), total),
+        JobState::Failed => (style("failed").red(), committed),
+        JobState::Cancelled => (style("was replaced by another").red(), committed),
+        JobState::Paused => (style("was interrupted").yellow(), committed),
+        JobState::Running => (style("goes on for another command").yellow(), committed),
+    };
+    failures(status).for_each(|failure| say(format_args!("error: {failure}")));
+    say(format_args!(
+        "job {job} ({name}) {} after {elapsed}: {detail}",
+        verdict.bold().for_stderr()
+    ));
+    match status.state {
+        JobState::Succeeded => {
+            for output in status.stages.iter().flat_map(|stage| &stage.output) {
+                say(format_args!("result: {}", printable(output)));
+            }
+        }
+        JobState::Failed => {
+            let is_default = state == Path::new(".neap");
+            let flag = if is_default { String::new() } else { format!(" --state {state:?}") };
+            say(format_args!(
+                "`neap logs {job}{flag}` shows the logs; the same command resumes the job"
+            ));
+        }
+        JobState::Paused => say(format_args!("the same command resumes the job")),
+        JobState::Running | JobState::Cancelled => {}
+    }
+}
+
+/// Each failed stage's cause, with the end of the log under it.
+pub(in crate::cli) fn failures(status: &JobStatus) -> impl Iterator<Item = String> {
+    status.stages.iter().filter_map(|stage| {
+        let failure = stage.failure.as_ref()?;
+        let mut text = printable(&format!("stage `{}` failed: {}", stage.name, failure.cause));
+        for line in printable(&failure.log_tail).lines() {
+            text += &format!("\n  | {line}");
+        }
+        Some(text)
+    })
+}

@@ -1,0 +1,66 @@
+//! The `neap` command, for binaries that embed it.
+
+mod args;
+mod attach;
+mod commands;
+mod display;
+mod error;
+mod host;
+mod interrupts;
+mod job_file;
+mod job_flags;
+mod paths;
+mod state;
+mod toml_file;
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    io,
+    process::ExitCode,
+};
+
+use clap::Parser;
+use tracing::Level;
+
+use args::{Cli, Command, DataCommand};
+use error::{Error, Exit};
+
+/// Runs the command line of this process. Workers are started as the same program, so a binary that
+/// calls this must do so for every command line.
+pub fn main() -> ExitCode {
+    let Cli { global, command } = Cli::parse();
+    let level = std::env::var("NEAP_LOG").ok().and_then(|level| level.parse().ok());
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_max_level(level.unwrap_or(Level::ERROR))
+        .init();
+
+    let result = match command {
+        Command::Map(args) => block_on(commands::job::map(&global, args)),
+        Command::Run(args) => block_on(commands::job::run(&global, args)),
+        Command::Status { job } => block_on(commands::status::status(&global, job)),
+        Command::Logs(args) => block_on(commands::logs::logs(&global, args)),
+        Command::Data(DataCommand::Info { inputs }) => {
+            block_on(commands::data::info(&global, inputs))
+        }
+        Command::Data(DataCommand::Cat(args)) => block_on(commands::data::cat(&global, args)),
+        Command::Worker(args) => block_on(commands::worker::worker(&global, args)),
+        Command::Slot { scratch } => commands::worker::slot(&scratch),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| error.report(global.json)) as u8)
+}
+
+/// Spawned tasks get a thread apart from the command's, so a stalled terminal stalls no controller.
+fn block_on(command: impl Future<Output = Result<Exit, Error>>) -> Result<Exit, Error> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let runtime = runtime.map_err(Error::failed)?;
+    let result = runtime.block_on(command);
+    runtime.shutdown_background();
+    result
+}
+
+/// For ids, not for secrets. The standard library seeds it from the operating system.
+fn random() -> u64 {
+    RandomState::new().hash_one(())
+}

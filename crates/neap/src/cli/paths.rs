@@ -1,0 +1,50 @@
+//! Turning what a user typed into locations that mean the same to every process.
+
+use std::path::{Component, Path, PathBuf};
+
+use neap_data::Location;
+
+use super::Error;
+
+pub(super) fn current_folder() -> Result<PathBuf, Error> {
+    std::env::current_dir()
+        .map_err(|error| Error::refused(format!("cannot tell the current folder: {error}")))
+}
+
+/// The one absolute name of a path that may not exist yet, so that `out`, `./out/` and a link to it
+/// are known to be the same.
+pub(super) fn resolve(base: &Path, path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for component in base.join(path).components() {
+        match component {
+            Component::ParentDir => drop(resolved.pop()),
+            other => resolved.push(other),
+        }
+        resolved = resolved.canonicalize().unwrap_or(resolved);
+    }
+    resolved
+}
+
+pub(super) fn text(path: &Path) -> Result<String, Error> {
+    path.to_str().map(str::to_owned).ok_or_else(|| {
+        Error::refused(format!(
+            "the path {path:?} is not UTF-8: rename it, or work in another folder"
+        ))
+    })
+}
+
+pub(super) fn inputs(base: &Path, typed: &[String]) -> Result<Vec<Location>, Error> {
+    typed.iter().map(|input| Ok(Location::parse(input, base)?)).collect()
+}
+
+pub(super) fn output(base: &Path, typed: &str) -> Result<String, Error> {
+    let refuse = || Error::refused(format!("cannot publish to {typed:?}: give a local folder"));
+    let path = match typed {
+        "" => return Err(refuse()),
+        url if url.contains("://") => {
+            Location::parse(url, base)?.local_path().ok_or_else(refuse)?.into()
+        }
+        path => PathBuf::from(path),
+    };
+    text(&resolve(base, &path))
+}
