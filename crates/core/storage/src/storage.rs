@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use neap_types::Cause;
 
-/// A set of named, versioned logs. A backend hides its own size limits.
+/// A set of named, versioned logs. A backend hides its own size limits, and ends a call that gets
+/// no answer with an error.
 #[async_trait]
 pub trait Storage: Debug + Send + Sync + 'static {
     /// Adds one record, atomically and durably, if the log is still at `expected`. An empty log

@@ -8,7 +8,7 @@ use crate::{LogName, StorageError};
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum JournalError {
-    /// Another writer has taken the log over. Stop.
+    /// Another writer has taken the log over. Stop. Events not yet durable may or may not be kept.
     #[error("another leader has taken over the log `{log}`")]
     Fenced {
         /// The log that was lost.

@@ -17,10 +17,7 @@ use std::{
 
 use neap_types::Term;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::{
-    sync::{Notify, watch},
-    task::JoinHandle,
-};
+use tokio::{sync::Notify, task::JoinHandle};
 
 use crate::{LogName, Storage};
 pub use error::JournalError;
@@ -90,15 +87,31 @@ pub struct Journal<S> {
     state: PhantomData<fn() -> S>,
 }
 
+#[derive(Default)]
 struct Shared {
     backlog: Mutex<Backlog>,
     recorded: Notify,
-    progress: watch::Sender<Progress>,
+    progress: Mutex<Progress>,
+    /// Not a `watch` channel: that wakes its receivers in a random order, so a run would not repeat.
+    progressed: Notify,
 }
 
 impl Shared {
     fn backlog(&self) -> MutexGuard<'_, Backlog> {
         self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Tells the waiters that a position is durable, or that no later one will be.
+    fn report(&self, outcome: Result<Position, JournalError>) {
+        match outcome {
+            Ok(position) => self.progress().durable = position,
+            Err(error) => self.progress().stopped = Some(error),
+        }
+        self.progressed.notify_waiters();
     }
 }
 
@@ -129,11 +142,7 @@ impl<S: State> Journal<S> {
         log: LogName,
         options: JournalOptions,
     ) -> Result<(Self, S), JournalError> {
-        let shared = Arc::new(Shared {
-            backlog: Mutex::default(),
-            recorded: Notify::new(),
-            progress: watch::Sender::default(),
-        });
+        let shared = Arc::new(Shared::default());
         let (writer, state) = Writer::<S>::take_over(storage, log, options, shared.clone()).await?;
         let term = writer.term();
         Ok((Self { shared, term, task: tokio::spawn(writer.run()), state: PhantomData }, state))
@@ -153,8 +162,7 @@ impl<S: State> Journal<S> {
             if let Err(error) = serde_json::to_writer(&mut backlog.lines, event) {
                 // The caller has applied an event that the log will lack, so nothing may follow it.
                 backlog.lines.truncate(start);
-                let error = JournalError::Unencodable(Arc::new(error));
-                self.shared.progress.send_modify(|progress| progress.stopped = Some(error));
+                self.shared.report(Err(JournalError::Unencodable(Arc::new(error))));
                 break;
             }
             backlog.lines.push(b'\n');
@@ -191,17 +199,16 @@ impl<S: State> Journal<S> {
 
     /// The storage's last error, while an append is being retried.
     pub fn trouble(&self) -> Option<String> {
-        self.shared.progress.borrow().trouble.clone()
+        self.shared.progress().trouble.clone()
     }
 
     async fn wait_for<T>(&self, answer: impl Fn(&Progress) -> Option<T>) -> T {
-        let mut progress = self.shared.progress.subscribe();
         loop {
-            if let Some(answer) = answer(&progress.borrow_and_update()) {
+            let progressed = self.shared.progressed.notified();
+            if let Some(answer) = answer(&self.shared.progress()) {
                 return answer;
             }
-            // `self` holds the sender, so this cannot fail.
-            let _ = progress.changed().await;
+            progressed.await;
         }
     }
 }

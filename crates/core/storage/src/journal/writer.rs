@@ -11,6 +11,7 @@ use std::{
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use neap_types::{Term, describe};
+use tokio::time::Instant;
 
 use super::{
     JournalError, JournalOptions, Shared, State,
@@ -71,15 +72,11 @@ impl<S: State> Writer<S> {
                 let mut backlog = shared.backlog();
                 (mem::take(&mut backlog.lines), backlog.last)
             };
-            if shared.progress.borrow().stopped.is_some() {
+            if shared.progress().stopped.is_some() {
                 return;
             }
             if !lines.is_empty() {
-                let outcome = self.commit(&lines).await;
-                shared.progress.send_modify(|progress| match outcome {
-                    Ok(()) => progress.durable = last,
-                    Err(error) => progress.stopped = Some(error),
-                });
+                shared.report(self.commit(&lines).await.map(|()| last));
             }
         }
     }
@@ -142,19 +139,21 @@ impl PatientLog {
         let back_off = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(10))
             .with_max_delay(Duration::from_secs(1))
-            .with_total_delay(Some(self.patience))
             .without_max_times();
+        // The back-off's own limit counts only its pauses, and a call may be slow to fail.
+        let began = Instant::now();
         let outcome = call
             .retry(back_off)
             .when(|error| {
                 matches!(error, StorageError::Unavailable(_) | StorageError::OutcomeUnknown(_))
+                    && began.elapsed() < self.patience
             })
             .notify(|error, _| {
                 note(error);
-                self.shared.progress.send_modify(|it| it.trouble = Some(describe(error)));
+                self.shared.progress().trouble = Some(describe(error));
             })
             .await;
-        self.shared.progress.send_if_modified(|progress| progress.trouble.take().is_some());
+        self.shared.progress().trouble = None;
         outcome
     }
 }
