@@ -1,5 +1,19 @@
 //! Launching and ending machines. The main type is [`CloudProvider`].
+//!
+//! ```
+//! use neap_cloud::{CloudError, CloudProvider, Grants, Shape};
+//! use neap_types::RequestId;
+//!
+//! /// Safe to call again after a crash or a lost answer, with the same request.
+//! async fn launch_two(cloud: &dyn CloudProvider, request: &RequestId) -> Result<Grants, CloudError> {
+//!     cloud.launch(request, &Shape::from([("cpu/c7i.large".into(), 2)])).await
+//! }
+//! ```
+//!
+//! The feature `conformance` adds the tests that every backend must pass.
 
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod machine;
 mod offering;
 

@@ -2,6 +2,22 @@
 //!
 //! An election gives liveness only: a leader may stall and wake after another has won. Safety
 //! comes from the journal, which refuses the writes of every term but the newest.
+//!
+//! ```
+//! use neap_coordination::{CoordinationError, Coordinator};
+//!
+//! async fn lead(coordinator: &dyn Coordinator) -> Result<(), CoordinationError> {
+//!     let leadership = coordinator.campaign(&"nightly".into(), "10.0.0.7:7070").await?;
+//!     println!("leading in term {}", leadership.term());
+//!     leadership.lost().await;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! The feature `conformance` adds the tests that every backend must pass.
+
+#[cfg(feature = "conformance")]
+pub mod conformance;
 
 use std::fmt::Debug;
 
