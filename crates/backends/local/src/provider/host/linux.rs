@@ -145,6 +145,12 @@ impl Sweep {
         let Some(earliest) = self.0.iter().map(|quarry| quarry.main.0.started).min() else {
             return Ok(true);
         };
+        // Reading all of `/proc` is costly, so it waits until those already killed are gone.
+        for process in self.0.iter().flat_map(|quarry| &quarry.found) {
+            if process.is_running()? {
+                return Ok(false);
+            }
+        }
         let mut is_sure = true;
         let mut processes = Vec::new();
         for entry in fs::read_dir("/proc")? {
@@ -170,9 +176,8 @@ impl Sweep {
 
 impl Quarry {
     fn kill_among(&mut self, processes: &[(Status, Vec<u8>)]) {
-        let is_ours = |(status, environment): &&(Status, Vec<u8>)| {
-            self.found.contains(&status.process)
-                || environment.split(|&byte| byte == 0).any(|entry| entry == self.mark.as_bytes())
+        let is_ours = |(_, environment): &&(Status, Vec<u8>)| {
+            environment.split(|&byte| byte == 0).any(|entry| entry == self.mark.as_bytes())
         };
         // The id of a group is not reused while it has a member, so one of ours vouches for it.
         let owns_group = self.owns_group
