@@ -14,7 +14,9 @@ use crate::shard::{Piece, shard_sizes};
 use crate::{Error, Listing, Object, Result, Shard};
 
 /// Enough to hide a remote store's latency, and few enough that the footers in flight stay small.
-const FOOTERS_AT_ONCE: usize = 32;
+const REMOTE_FOOTERS_AT_ONCE: usize = 32;
+/// Each local read takes a thread.
+const LOCAL_FOOTERS_AT_ONCE: usize = 4;
 
 /// Parquet files that are read as one table.
 #[derive(Debug, Clone)]
@@ -34,11 +36,13 @@ impl Dataset {
     /// dropped, as it describes single files.
     pub async fn open(listing: Listing) -> Result<Self> {
         let sources = listing.objects().iter().map(|object| listing.stores.source(object));
-        let mut footers = stream::iter(sources.collect::<Result<Vec<_>>>()?)
+        let sources = sources.collect::<Result<Vec<_>>>()?;
+        let is_remote = sources.iter().any(|source| source.needs_runtime);
+        let mut footers = stream::iter(sources)
             .map(|source| async move {
                 Footer::read(&source).await.map(|footer| (source.object, footer))
             })
-            .buffered(FOOTERS_AT_ONCE);
+            .buffered(if is_remote { REMOTE_FOOTERS_AT_ONCE } else { LOCAL_FOOTERS_AT_ONCE });
 
         let mut union = Union::new(Leniency::Strict);
         let (mut group_rows, mut column_bytes, mut rows) = (Vec::new(), HashMap::new(), 0_u64);

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow::error::ArrowError;
 
@@ -61,18 +60,6 @@ impl Error {
         self.message = format!("{place}: {}", self.message);
         self
     }
-}
-
-/// Turns a panic into an error. Decoders assert things that damaged bytes can make false.
-pub(crate) fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-        let text = payload.downcast_ref::<String>().map(String::as_str);
-        let text =
-            text.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no reason given");
-        Err(Error::failed(format!(
-            "the data is damaged or of a kind that is not supported ({text})"
-        )))
-    })
 }
 
 /// The start of `bytes`, quoted, and safe to print on a terminal.

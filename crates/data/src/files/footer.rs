@@ -3,16 +3,21 @@
 use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::ipc::convert::try_schema_from_ipc_buffer;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
+use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
 
-use crate::error::{quoted, without_panic};
+use crate::error::quoted;
 use crate::input::Source;
+use crate::panics::without_panic;
 use crate::schema::repeated_name;
 use crate::{Error, Result};
 
@@ -178,12 +183,36 @@ fn parse(bytes: &[u8], file_size: u64) -> Result<Footer> {
         )
     };
     let metadata = load(false).or_else(|_| load(true)).map_err(damaged)?;
+    let metadata = with_written_zones(&metadata).unwrap_or(metadata);
     match repeated_name(metadata.schema().fields().iter().map(|field| field.name().as_str())) {
         Some(name) => {
             Err(Error::failed(format!("two columns are named {}; rename one", quoted(name))))
         }
         None => Ok(Footer { metadata }),
     }
+}
+
+/// pyarrow stores seconds as milliseconds. The decoder then ignores the column's hint, and its zone with it.
+fn with_written_zones(read: &ArrowReaderMetadata) -> Option<ArrowReaderMetadata> {
+    let fields = read.schema().fields();
+    fields.iter().find(|field| matches!(field.data_type(), DataType::Timestamp(_, Some(_))))?;
+    let key_values = read.metadata().file_metadata().key_value_metadata()?;
+    let hint = key_values.iter().find(|pair| pair.key == ARROW_SCHEMA_META_KEY)?.value.as_ref()?;
+    let written = try_schema_from_ipc_buffer(&STANDARD.decode(hint).ok()?).ok()?;
+
+    let rezoned = fields.iter().map(|field| {
+        match (field.data_type(), written.field_with_name(field.name()).map(Field::data_type)) {
+            (DataType::Timestamp(unit, Some(_)), Ok(DataType::Timestamp(_, zone @ Some(_)))) => {
+                Arc::new(
+                    field.as_ref().clone().with_data_type(DataType::Timestamp(*unit, zone.clone())),
+                )
+            }
+            _ => field.clone(),
+        }
+    });
+    let rezoned = Some(rezoned.collect::<Fields>()).filter(|rezoned| rezoned != fields)?;
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(rezoned)));
+    ArrowReaderMetadata::try_new(read.metadata().clone(), options).ok()
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

@@ -10,8 +10,8 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection
 
 use super::footer::{Footer, chunk_range};
 use super::pages::{Fetch, Pages};
-use crate::error::without_panic;
 use crate::input::Source;
+use crate::panics::without_panic;
 use crate::schema::{check_widens, conform};
 use crate::{Error, Result};
 

@@ -10,7 +10,7 @@ use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
-use crate::error::without_panic;
+use crate::panics::without_panic;
 use crate::schema::{conform, key_capacity, storable_schema};
 use crate::{Error, Result};
 

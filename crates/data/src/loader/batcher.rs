@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 
-use crate::error::without_panic;
+use crate::panics::without_panic;
 use crate::{Error, Result};
 
 #[derive(Debug)]

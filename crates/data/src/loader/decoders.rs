@@ -14,9 +14,9 @@ use futures::{FutureExt, Stream};
 use tokio::runtime::Handle;
 
 use super::window::{SlotId, Window};
-use crate::error::without_panic;
 use crate::files::{Footer, OpenFile, RowGroupRead};
 use crate::input::Source;
+use crate::panics::without_panic;
 use crate::{Error, Result};
 
 /// Larger requests gain nothing, even from a remote store.

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::Path;
-use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
@@ -68,17 +67,6 @@ pub fn unite_answers(format: Format, schemas: &[SchemaRef]) -> Result<SchemaRef>
 }
 
 fn save_arrow(answer: impl Read, out: &File) -> Result<Answer> {
-    let mut answer = BufReader::with_capacity(BUFFER_BYTES, answer);
-    let is_empty = loop {
-        match answer.fill_buf() {
-            Ok(start) => break start.is_empty(),
-            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-            Err(cause) => return Err(Error::io("read the answer", &cause)),
-        }
-    };
-    if is_empty {
-        return save(Arc::new(Schema::empty()), || Ok(None), out);
-    }
     let mut batches = ipc::Batches::open(answer)?;
     save(batches.schema(), || batches.next(), out)
 }

@@ -7,7 +7,7 @@ use arrow::ipc::writer::DictionaryTracker;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::error::without_panic;
+use crate::panics::without_panic;
 use crate::{Error, Result};
 
 /// Writes a schema as text that [`decode_schema`] reads back. Equal schemas give equal text.

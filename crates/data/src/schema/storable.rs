@@ -28,7 +28,9 @@ pub(crate) fn storable_schema(schema: &Schema) -> Result<SchemaRef> {
 pub(crate) fn storable_field(field: &FieldRef) -> Option<FieldRef> {
     let data_type = storable_type(field.data_type())?;
     let is_nullable = field.is_nullable() || data_type.is_null();
-    Some(Arc::new(field.as_ref().clone().with_data_type(data_type).with_nullable(is_nullable)))
+    // The writer lists a dictionary's values as they first appear, so their order means nothing any more.
+    let field = field.as_ref().clone().with_dict_is_ordered(false);
+    Some(Arc::new(field.with_data_type(data_type).with_nullable(is_nullable)))
 }
 
 fn storable_type(data_type: &DataType) -> Option<DataType> {
