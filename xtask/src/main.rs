@@ -1,2 +1,30 @@
-//! Repository chores.
-fn main() {}
+//! Repository chores, so that a laptop and CI run the same checks.
+
+mod bench;
+mod integration;
+mod layers;
+mod lint;
+mod shell;
+
+use clap::Parser;
+
+/// Repository chores.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Chore {
+    /// Check the layers, formatting, clippy, licences and Python
+    Lint,
+    /// Run the tests that need pyarrow or the shared data sets
+    Integration,
+    /// Measure a release build beside its peers
+    Bench(bench::Options),
+}
+
+fn main() -> anyhow::Result<()> {
+    std::env::set_current_dir(shell::root()?)?;
+    match Chore::parse() {
+        Chore::Lint => lint::run(),
+        Chore::Integration => integration::run(),
+        Chore::Bench(options) => bench::run(&options),
+    }
+}

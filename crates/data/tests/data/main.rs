@@ -3,7 +3,7 @@
 mod answers;
 mod inputs;
 mod loader;
-mod real_files;
 mod samples;
 mod schemas;
+mod shared_files;
 mod support;

@@ -1,6 +1,6 @@
 //! The names in output folders and in the artifacts location, on which all processes must agree.
 
-use neap_scheduler::{AttemptId, JobId, JobKey};
+use neap_scheduler::{AttemptId, JobId, JobKey, Part, ProductFile, TaskId};
 use neap_types::Term;
 
 /// The folder of an output that holds what readers must not see.
@@ -26,6 +26,16 @@ pub fn is_part(name: &str) -> bool {
 pub fn staged(key: JobKey, term: Term, attempt: AttemptId, file: usize) -> String {
     let (job, index, number) = (attempt.task.stage.job, attempt.task.index, attempt.number);
     format!("{HIDDEN}/job{job}-{key}-term{term}-task{index}-attempt{number}-{file}.staged")
+}
+
+/// Each of a winner's files, with its staged name.
+pub fn files_of(
+    key: JobKey,
+    task: TaskId,
+    part: &Part,
+) -> impl Iterator<Item = (String, &ProductFile)> {
+    let (attempt, files) = (task.attempt(part.attempt), part.product.files.iter().enumerate());
+    files.map(move |(number, file)| (staged(key, part.product.term, attempt, number), file))
 }
 
 /// Whether a task may publish a file under this path: one inside the output, and not Neap's own.

@@ -29,6 +29,7 @@ use error::{Error, Exit};
 /// calls this must do so for every command line.
 pub fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
+    neap_data::silence_caught_panics();
     let level = std::env::var("NEAP_LOG").ok().and_then(|level| level.parse().ok());
     tracing_subscriber::fmt()
         .with_writer(io::stderr)

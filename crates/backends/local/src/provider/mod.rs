@@ -27,6 +27,7 @@ use spawn::Program;
 /// [`MACHINE_VARIABLE`], [`MACHINE_DIR_VARIABLE`] and [`RESOURCES_VARIABLE`] added, and must keep its
 /// standard input open: that is the lock which shows it to be alive.
 ///
+/// Terminating a machine sends its main process SIGTERM, and half a second later kills what is left.
 /// A machine is listed as terminated once its main process and everything that it started are
 /// gone, and stays listed for two minutes. On Linux that means its process group and every process
 /// that has inherited its [`MACHINE_VARIABLE`]. Elsewhere it means only the group, and only if the

@@ -32,6 +32,7 @@ const REMEMBERED: Duration = Duration::from_secs(7 * 24 * 3600);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(3600);
 /// A killed process that outlasts this is stuck in the kernel, and is left for a later call.
 const END_PATIENCE: Duration = Duration::from_secs(2);
+const SHUTDOWN_PATIENCE: Duration = Duration::from_millis(500);
 const DRAFT_EXTENSION: &str = "draft";
 
 #[derive(Debug)]
@@ -143,6 +144,7 @@ impl Registry {
 
     /// Whether they have all ended.
     pub(super) fn terminate(&self, ids: &BTreeSet<MachineId>) -> io::Result<bool> {
+        self.shut_down(ids)?;
         let mut wait = Wait::new();
         loop {
             let records = self.read_live(|id| ids.contains(id))?;
@@ -154,6 +156,19 @@ impl Registry {
                 return Ok(have_ended && starting.is_empty());
             }
         }
+    }
+
+    /// Gives the main processes a moment to end their own children, which would otherwise be left
+    /// for an init that may never reap them.
+    fn shut_down(&self, ids: &BTreeSet<MachineId>) -> io::Result<()> {
+        let running = || -> io::Result<Vec<_>> {
+            let records = self.read_live(|id| ids.contains(id))?;
+            Ok(records.iter().filter(|it| it.is_alive).filter_map(|it| it.main).collect())
+        };
+        running()?.into_iter().for_each(MainProcess::ask_to_end);
+        let mut wait = Wait::new();
+        while !running()?.is_empty() && wait.pause_within(SHUTDOWN_PATIENCE) {}
+        Ok(())
     }
 
     /// Kills everything on the machines, and says whether it is all gone.
@@ -249,9 +264,13 @@ impl Wait {
 
     /// False once it is time to give up.
     fn pause(&mut self) -> bool {
+        self.pause_within(END_PATIENCE)
+    }
+
+    fn pause_within(&mut self, patience: Duration) -> bool {
         let waited = self.0.elapsed();
         thread::sleep((waited / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)));
-        waited < END_PATIENCE
+        waited < patience
     }
 }
 

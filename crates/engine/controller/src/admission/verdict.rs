@@ -1,7 +1,7 @@
 //! The rules of admission, as a function of the ledger and of what the folders hold.
 
 use neap_protocol::{Attached, layout};
-use neap_scheduler::{Job, JobId, JobKey, JobSpec, Scheduler};
+use neap_scheduler::{Job, JobId, JobKey, JobSpec, Scheduler, StageId};
 
 use super::{Output, Plans};
 
@@ -46,10 +46,17 @@ impl Output {
         if let Some(job) = self.holder(scheduler) {
             // The folder may have been moved, or be reached by another path.
             let named = job.spec.outputs().find(|&(_, location)| location == self.location);
-            let stages = job.stages.iter().enumerate();
-            let own = stages.filter(|&(position, _)| named.is_none_or(|(it, _)| it == position));
-            let files = own.flat_map(|(_, it)| it.parts.values()).flat_map(|it| &it.product.files);
-            self.survey.credit(files.map(|file| file.name.to_string()));
+            let is_own = |id: StageId| named.is_none_or(|(it, _)| it == usize::from(id.position));
+            for (id, _, stage) in job.each_stage().filter(|&(id, ..)| is_own(id)) {
+                for (&index, part) in &stage.parts {
+                    // While a file is still staged, one under its final name is not Neap's.
+                    let files = layout::files_of(job.key, id.task(index), part);
+                    let published =
+                        files.filter(|(it, _)| part.replaces || !self.survey.is_staged(it));
+                    let names: Vec<_> = published.map(|(_, file)| file.name.to_string()).collect();
+                    self.survey.credit(names);
+                }
+            }
         }
         let is_unrecorded = self.holder(scheduler).is_none_or(Job::has_succeeded);
         if self.survey.owner.is_some() && !self.survey.is_finished && is_unrecorded {

@@ -45,6 +45,8 @@ pub(crate) struct Survey {
     written: BTreeSet<String>,
     /// What is directly in it, but for Neap's hidden folder and manifest.
     entries: Vec<String>,
+    /// What is in the hidden folder.
+    hidden: BTreeSet<String>,
 }
 
 impl Survey {
@@ -56,12 +58,10 @@ impl Survey {
         entries.retain(|name| name != HIDDEN && !(is_finished && name == MANIFEST));
         entries.sort();
         let parts = finished.into_iter().chain(overwritten).flat_map(|manifest| manifest.parts);
-        let mut survey = Self {
-            owner: Owner::of(folder).await?,
-            is_finished,
-            written: BTreeSet::new(),
-            entries,
-        };
+        // Listed last, so that a file which is seen under its final name is no longer seen here.
+        let hidden = hidden_names(folder).await?.collect();
+        let (owner, written) = (Owner::of(folder).await?, BTreeSet::new());
+        let mut survey = Self { owner, is_finished, written, entries, hidden };
         survey.credit(parts.map(|entry| entry.name));
         Ok(survey)
     }
@@ -74,6 +74,10 @@ impl Survey {
     /// With the owner's journal out of reach, its parts are known by their names.
     pub(crate) fn credit_parts(&mut self) {
         self.written.extend(self.entries.iter().filter(|name| layout::is_part(name)).cloned());
+    }
+
+    pub(crate) fn is_staged(&self, staged_name: &str) -> bool {
+        self.hidden.contains(staged_name)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -107,11 +111,12 @@ impl Survey {
 
 /// Removes everything hidden but the claim.
 pub(super) async fn sweep(folder: &dyn Folder) -> io::Result<()> {
-    for name in folder.list(HIDDEN).await? {
-        let name = format!("{HIDDEN}/{name}");
-        if name != OWNER {
-            folder.remove(&name).await?;
-        }
+    for name in hidden_names(folder).await?.filter(|name| name != OWNER) {
+        folder.remove(&name).await?;
     }
     Ok(())
+}
+
+async fn hidden_names(folder: &dyn Folder) -> io::Result<impl Iterator<Item = String>> {
+    Ok(folder.list(HIDDEN).await?.into_iter().map(|name| format!("{HIDDEN}/{name}")))
 }

@@ -40,17 +40,17 @@ impl Publisher {
             return Err("the folder was removed, or taken over by another job".into());
         }
         if let Some((schema, cause)) = self.find_conflict(data) {
-            for (_, part) in
+            for (index, part) in
                 parts.iter().filter(|(_, it)| it.product.schema.as_ref() == Some(&schema))
             {
-                withdraw(folder, part).await?;
+                self.withdraw(folder, *index, part).await?;
             }
             return Ok(PublishOutcome::Conflict(schema, cause));
         }
         let mut missing = Vec::new();
         for (index, part) in parts {
             if !self.reveal(folder, *index, part).await? {
-                withdraw(folder, part).await?;
+                self.withdraw(folder, *index, part).await?;
                 missing.push(*index);
             }
         }
@@ -93,9 +93,9 @@ impl Publisher {
 
     /// Gives the part's files their final names. False if one exists under neither.
     async fn reveal(&self, folder: &dyn Folder, index: u32, part: &Part) -> Result<bool, Cause> {
-        let attempt = self.publication.stage.task(index).attempt(part.attempt);
-        for (number, file) in part.product.files.iter().enumerate() {
-            let staged = layout::staged(self.owner.key, part.product.term, attempt, number);
+        for (staged, file) in
+            layout::files_of(self.owner.key, self.publication.stage.task(index), part)
+        {
             // In this order, a rename by another leader in between cannot hide the file.
             let is_staged = folder.size(&staged).await?.is_some();
             let in_the_way = || {
@@ -153,15 +153,19 @@ impl Publisher {
         let _ = sweep(folder).await;
         Ok(())
     }
-}
 
-/// Removes what is visible of a part that will run again, so that its successor finds no file there.
-async fn withdraw(folder: &dyn Folder, part: &Part) -> io::Result<()> {
-    folder.remove(MANIFEST).await?;
-    for file in &part.product.files {
-        if part.replaces || folder.size(&file.name).await? == Some(file.bytes) {
-            folder.remove(&file.name).await?;
+    /// Removes what is visible of a part that will run again, so that its successor finds no file there.
+    async fn withdraw(&self, folder: &dyn Folder, index: u32, part: &Part) -> io::Result<()> {
+        folder.remove(MANIFEST).await?;
+        for (staged, file) in
+            layout::files_of(self.owner.key, self.publication.stage.task(index), part)
+        {
+            let is_published = folder.size(&staged).await?.is_none()
+                && folder.size(&file.name).await? == Some(file.bytes);
+            if part.replaces || is_published {
+                folder.remove(&file.name).await?;
+            }
         }
+        Ok(())
     }
-    Ok(())
 }

@@ -34,14 +34,14 @@ impl Process {
     }
 
     /// A failure shows in the next pass, as a survivor.
-    fn kill(self) {
+    fn signal(self, signal: Signal) {
         // The handle pins the process, so its id cannot be reused between the check and the signal.
         let handle = pidfd_open(self.pid, PidfdFlags::empty());
         if self.is_running().unwrap_or(false) {
             let _ = match handle {
-                Ok(handle) => pidfd_send_signal(handle, Signal::KILL),
+                Ok(handle) => pidfd_send_signal(handle, signal),
                 // Old kernels and some sandboxes have no such handles.
-                Err(_) => kill_process(self.pid, Signal::KILL),
+                Err(_) => kill_process(self.pid, signal),
             };
         }
     }
@@ -105,6 +105,10 @@ impl MainProcess {
 
     pub(in crate::provider) fn is_running(self) -> io::Result<bool> {
         self.0.is_running()
+    }
+
+    pub(in crate::provider) fn ask_to_end(self) {
+        self.0.signal(Signal::TERM);
     }
 
     fn leads_group_of(self, status: &Status) -> bool {
@@ -191,7 +195,7 @@ impl Quarry {
             // Unlike signals to each member, this also reaches a child that is being forked.
             let _ = kill_process_group(self.main.0.pid, Signal::KILL);
         }
-        found.iter().for_each(|process| process.kill());
+        found.iter().for_each(|process| process.signal(Signal::KILL));
         (self.found, self.owns_group) = (found, false);
     }
 }

@@ -7,7 +7,8 @@ use std::{
 
 use neap_types::MachineId;
 use rustix::process::{
-    Pid, Signal, getpid, kill_process_group, test_kill_process, test_kill_process_group,
+    Pid, Signal, getpid, kill_process, kill_process_group, test_kill_process,
+    test_kill_process_group,
 };
 
 use super::Target;
@@ -35,6 +36,10 @@ impl MainProcess {
 
     pub(in crate::provider) fn is_running(self) -> io::Result<bool> {
         Ok(test_kill_process(self.0).is_ok())
+    }
+
+    pub(in crate::provider) fn ask_to_end(self) {
+        let _ = kill_process(self.0, Signal::TERM);
     }
 }
 

@@ -1,0 +1,106 @@
+//! `cargo xtask bench`: a release build beside its peers, in one run, as Markdown tables.
+
+mod jobs;
+mod memory;
+mod peers;
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+use cargo_metadata::MetadataCommand;
+use clap::{Args, ValueEnum};
+use serde_json::Value;
+
+use crate::shell::{self, command};
+use peers::Peers;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// Which to run [default: all]
+    suites: Vec<Suite>,
+    /// How many runs each median is taken from
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: u32,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Suite {
+    ColdStart,
+    Map,
+    Memory,
+    Journal,
+}
+
+/// What every suite works with.
+struct Bench {
+    binaries: PathBuf,
+    shared: PathBuf,
+    peers: Peers,
+    repeat: u32,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let shared =
+        shell::shared().context("the benchmarks need the data and scripts in ../shared")?;
+    shell::run(&mut command("cargo build --release --bin neap --bin neap-benches"))?;
+    let binaries = MetadataCommand::new().no_deps().exec()?.target_directory.join("release").into();
+    let bench = Bench { binaries, peers: Peers::install(&shared)?, shared, repeat: options.repeat };
+    let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
+    suites.iter().try_for_each(|suite| match suite {
+        Suite::ColdStart => jobs::cold_start(&bench),
+        Suite::Map => jobs::map(&bench),
+        Suite::Memory => memory::run(&bench),
+        Suite::Journal => journal(&bench),
+    })
+}
+
+impl Bench {
+    /// A command with a state of its own in `folder`.
+    fn neap(&self, folder: &Path) -> Command {
+        let mut neap = Command::new(self.binaries.join("neap"));
+        neap.current_dir(folder).env("NEAP_STATE", folder.join("state")).arg("--json");
+        neap
+    }
+
+    /// One measurement from `benches/`.
+    fn inside(&self, line: &str) -> Result<Value> {
+        let mut benches = Command::new(self.binaries.join("neap-benches"));
+        Ok(serde_json::from_slice(&shell::output(benches.args(line.split_whitespace()))?)?)
+    }
+
+    fn flights(&self) -> PathBuf {
+        self.shared.join("data/flights")
+    }
+
+    fn median(&self, mut measure: impl FnMut() -> Result<f64>) -> Result<f64> {
+        let mut runs = (0..self.repeat).map(|_| measure()).collect::<Result<Vec<_>>>()?;
+        runs.sort_by(f64::total_cmp);
+        Ok(runs[runs.len() / 2])
+    }
+}
+
+fn journal(bench: &Bench) -> Result<()> {
+    heading("Journal on SQLite", &["Writers", "Events a second", "Commits a second", "Target"]);
+    for writers in [1, 1000] {
+        let figures = bench.inside(&format!("journal {writers}"))?;
+        let (events, commits) = (number(&figures["events"])?, number(&figures["commits"])?);
+        let target = (writers > 1).then(|| verdict(events >= 50_000.0, "50,000 events"));
+        println!("| {writers} | {events:.0} | {commits:.0} | {} |", target.unwrap_or_default());
+    }
+    Ok(())
+}
+
+fn heading(title: &str, columns: &[&str]) {
+    println!("\n### {title}\n\n| {} |\n|{}", columns.join(" | "), " --- |".repeat(columns.len()));
+}
+
+fn verdict(is_met: bool, target: &str) -> String {
+    format!("{target}: {}", if is_met { "met" } else { "MISSED" })
+}
+
+fn number(value: &Value) -> Result<f64> {
+    value.as_f64().with_context(|| format!("expected a figure, and got {value}"))
+}
