@@ -59,6 +59,10 @@ text_id! {
     MachineId
 }
 text_id! {
+    /// Names whoever a share of the machines' cost is charged to, such as a job.
+    AccountId
+}
+text_id! {
     /// Names one life of a worker process. A restarted worker has a new one.
     AgentId
 }

@@ -18,7 +18,7 @@ mod suggest;
 mod time;
 
 pub use cause::{Cause, describe};
-pub use ids::{AgentId, ClusterName, MachineId, OfferingId, PoolName, RequestId, Term};
+pub use ids::{AccountId, AgentId, ClusterName, MachineId, OfferingId, PoolName, RequestId, Term};
 pub use money::Money;
 pub use resources::{ResourceError, Resources};
 pub use suggest::closest;

@@ -6,7 +6,7 @@ use neap_cloud::Offering;
 use neap_fleet::{Policy, PoolPolicy};
 use neap_protocol::WorkerRange;
 use neap_scheduler::StageSpec;
-use neap_types::{PoolName, Resources};
+use neap_types::{Money, PoolName, Resources};
 
 /// The limits of one pool.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +17,8 @@ pub struct Pool {
     pub size: WorkerRange,
     /// How long a machine may have no work before it is ended.
     pub idle: Duration,
+    /// The most that its machines may cost in an hour.
+    pub max_price_per_hour: Option<Money>,
     /// Whether a command's `--workers` takes the place of its size.
     pub follows_commands: bool,
 }
@@ -37,7 +39,8 @@ impl Pool {
 pub(crate) fn policy(pools: &[Pool], asked: &[Option<WorkerRange>]) -> Policy {
     Policy::new(pools.iter().map(|pool| {
         let WorkerRange { min, max } = pool.size_for(asked);
-        PoolPolicy::new(pool.name.clone()).min(min).max(max).idle(pool.idle)
+        let policy = PoolPolicy::new(pool.name.clone()).min(min).max(max).idle(pool.idle);
+        pool.max_price_per_hour.into_iter().fold(policy, PoolPolicy::max_price_per_hour)
     }))
 }
 

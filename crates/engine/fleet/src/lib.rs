@@ -60,4 +60,4 @@ pub use fleet::{Fleet, FleetBuilder};
 pub use policy::{Policy, PoolPolicy};
 pub use status::FleetStatus;
 pub use timing::{Backoff, Timing};
-pub use workload::{Agent, Demand, Observation, Workload};
+pub use workload::{Agent, Demand, Mix, Observation, Standing, Task, Workload};

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use neap_types::PoolName;
+use neap_types::{Money, PoolName};
 
 /// The pools that a fleet may use. A pool that is not named here may have no machine.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,12 +25,13 @@ pub struct PoolPolicy {
     pub(crate) min: u32,
     max: Option<u32>,
     pub(crate) idle: Duration,
+    pub(crate) max_price: Option<Money>,
 }
 
 impl PoolPolicy {
     /// A pool with no minimum and no maximum, whose machines are retired after two idle minutes.
     pub fn new(name: PoolName) -> Self {
-        Self { name, min: 0, max: None, idle: Duration::from_secs(120) }
+        Self { name, min: 0, max: None, idle: Duration::from_secs(120), max_price: None }
     }
 
     /// Keeps this many machines even with no work. It wins over a lower maximum.
@@ -41,6 +42,11 @@ impl PoolPolicy {
     /// Allows at most this many machines, not counting those that are leaving.
     pub fn max(self, max: u32) -> Self {
         Self { max: Some(max), ..self }
+    }
+
+    /// Keeps what all its machines cost in an hour at or below this. It wins over the minimum.
+    pub fn max_price_per_hour(self, price: Money) -> Self {
+        Self { max_price: Some(price), ..self }
     }
 
     /// Retires a machine that has had no task for this long.

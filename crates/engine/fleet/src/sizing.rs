@@ -1,9 +1,12 @@
 //! How many machines of which offerings the work needs. The main function is [`size`].
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use neap_cloud::{Offering, Shape};
-use neap_types::{OfferingId, PoolName, Resources, Time};
+use neap_types::{AccountId, Money, OfferingId, PoolName, Resources, Time};
 
 use crate::{Demand, Policy, PoolPolicy, instances::InstanceId};
 
@@ -25,6 +28,17 @@ pub(crate) struct Situation<'a> {
     pub(crate) outside_room: Vec<&'a Resources>,
     /// Machines that offer no room but count against a maximum, as they may not leave after all.
     pub(crate) lingering: BTreeMap<&'a PoolName, u64>,
+    /// One for each account that has a budget.
+    pub(crate) allowances: BTreeMap<AccountId, Allowance>,
+}
+
+/// What a budget leaves for an account's waiting tasks.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Allowance {
+    /// The most that new machines for it may cost in an hour. One that it shares counts in full.
+    pub(crate) price: Money,
+    /// The only members whose room it may use; any if `None`.
+    pub(crate) members: Option<BTreeSet<InstanceId>>,
 }
 
 pub(crate) struct Member<'a> {

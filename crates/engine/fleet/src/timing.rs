@@ -26,6 +26,13 @@ pub struct Timing {
     pub retry: Backoff,
     /// How long a launch with an unknown outcome is repeated.
     pub launch_timeout: Duration,
+    /// How long a machine is expected to take to bring up its agent, until that has been measured.
+    pub boot_time: Duration,
+    /// How long a launched agent goes on with no controller before it ends its machine. Budgets hold
+    /// this much back, so it must not be below the agents' own setting.
+    pub alone_limit: Duration,
+    /// How often the cost of priced machines is written down.
+    pub settle_interval: Duration,
     /// How long a machine may take to bring up its agent.
     pub boot_timeout: Duration,
     /// The pause in a pool's launches once its machines keep failing to start.
@@ -58,6 +65,9 @@ impl Timing {
             workload_deadline: seconds(1),
             retry: Backoff::new(millis(20), seconds(2)),
             launch_timeout: seconds(10),
+            boot_time: millis(100),
+            alone_limit: seconds(30),
+            settle_interval: millis(500),
             boot_timeout: seconds(60),
             setup_retry: Backoff::new(millis(500), seconds(30)),
             bar: seconds(2),
@@ -82,6 +92,9 @@ impl Timing {
             workload_deadline: seconds(5),
             retry: Backoff::new(seconds(1), seconds(60)),
             launch_timeout: seconds(300),
+            boot_time: seconds(60),
+            alone_limit: seconds(900),
+            settle_interval: seconds(30),
             boot_timeout: seconds(600),
             setup_retry: Backoff::new(seconds(60), seconds(1800)),
             bar: seconds(180),

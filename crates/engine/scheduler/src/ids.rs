@@ -2,6 +2,7 @@
 
 use std::{fmt, num::ParseIntError, str::FromStr};
 
+use neap_types::AccountId;
 use serde::{Deserialize, Serialize};
 
 /// Numbers the jobs of one state, from 1.
@@ -12,6 +13,13 @@ pub struct JobId(pub u64);
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+impl JobId {
+    /// The name under which the fleet charges it.
+    pub fn account(self) -> AccountId {
+        self.to_string().into()
     }
 }
 

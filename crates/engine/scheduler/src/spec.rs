@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use neap_types::Resources;
+use neap_types::{Money, Resources};
 use serde::{Deserialize, Serialize};
 
 /// A graph of stages. Every path in it is absolute.
@@ -14,6 +14,8 @@ pub struct JobSpec {
     pub folder: String,
     /// Whether it may replace what Neap wrote in its outputs before.
     pub overwrite: bool,
+    /// The most that its machines may cost in all.
+    pub budget: Option<Money>,
     /// At least one.
     pub stages: Vec<StageSpec>,
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use neap_types::Time;
+use neap_types::{Money, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{Failure, Job, Source, Stage, StageSpec};
@@ -20,6 +20,12 @@ pub struct JobStatus {
     pub tasks: TaskCounts,
     /// Over all stages.
     pub rows: RowCounts,
+    /// The most that its machines may cost in all.
+    pub budget: Option<Money>,
+    /// What they have cost so far. The scheduler knows no prices, so whoever asks it fills this in.
+    pub spent: Money,
+    /// Whether it is paused because its budget pays for no more.
+    pub over_budget: bool,
     /// When it was first submitted.
     pub submitted: Time,
     /// When it ended.
@@ -57,7 +63,7 @@ pub enum JobState {
     Failed,
     /// Another job took its place.
     Cancelled,
-    /// It is unfinished and no command is attached. Giving it again resumes it.
+    /// It is unfinished, and no command is attached or its budget is used up.
     Paused,
 }
 
@@ -131,7 +137,7 @@ impl Job {
         let states = self.stage_states();
         let unfinished = states.contains(&StageState::Running);
         let state = match () {
-            () if busy || (unfinished && attached) => JobState::Running,
+            () if busy || (unfinished && attached && !self.over_budget) => JobState::Running,
             () if unfinished => JobState::Paused,
             () if self.cancelled.is_some() => JobState::Cancelled,
             () if self.has_succeeded() => JobState::Succeeded,
@@ -144,6 +150,9 @@ impl Job {
             state,
             tasks: TaskCounts::default(),
             rows: RowCounts::default(),
+            budget: self.budget,
+            spent: Money::ZERO,
+            over_budget: self.over_budget && state == JobState::Paused,
             submitted: self.submitted,
             ended: (!is_running && !unfinished)
                 .then(|| self.cancelled.or(self.stages.iter().filter_map(|it| it.ended).max()))

@@ -176,7 +176,13 @@ mod tests {
             StageSpec { after, ..StageSpec::new(name, vec!["true".into()], Source::Count(1)) }
         };
         let stages = stages.iter().map(stage).collect();
-        let spec = JobSpec { name: "job".into(), folder: "/".into(), overwrite: false, stages };
+        let spec = JobSpec {
+            name: "job".into(),
+            folder: "/".into(),
+            overwrite: false,
+            budget: None,
+            stages,
+        };
         match (spec.validate(), expected) {
             (Ok(()), Ok(())) => {}
             (Err(error), Err((stage, text))) => {

@@ -16,6 +16,11 @@ use tokio::sync::watch;
 pub trait Runner: Send + Sync + 'static {
     /// Returns once nothing of the attempt is left running.
     async fn run(&self, assignment: Assignment, control: &Control) -> Outcome;
+
+    /// Waits until the provider gives notice that it is about to take this machine back.
+    async fn interrupted(&self) {
+        std::future::pending().await
+    }
 }
 
 /// One attempt to carry out.

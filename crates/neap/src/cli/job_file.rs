@@ -108,6 +108,7 @@ pub(super) fn read(base: &Path, path: &Path) -> Result<JobSpec, Error> {
         name: value(&keys.name).unwrap_or_else(|| name_after(path.file_stem())),
         folder: paths::text(&reader.folder)?,
         overwrite: keys.overwrite,
+        budget: None,
         stages: stages.collect::<Result<_, _>>()?,
     };
     let locate = |SpecError { stage, key, message }| {

@@ -60,6 +60,7 @@ fn one_stage_job(
         name: name_after(stage.command.first().and_then(|program| Path::new(program).file_name())),
         folder: paths::text(base)?,
         overwrite: false,
+        budget: None,
         stages: vec![stage],
     })
 }

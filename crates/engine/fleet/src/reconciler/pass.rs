@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use neap_types::{MachineId, Time};
+use neap_types::{AccountId, MachineId, Time};
 
 use super::{Plan, Step};
 use crate::{
     Agent, Observation,
     instances::{Change, Instance, InstanceId, Records, Status, Update},
+    sizing::Allowance,
 };
 
 /// What a problem is about, the most pressing first.
@@ -25,6 +26,10 @@ pub(super) enum Concern {
 pub(super) struct Pass<'a> {
     pub(super) now: Time,
     pub(super) observation: Option<&'a Observation>,
+    /// Worked out before scaling, for each account that has a budget.
+    pub(super) allowances: BTreeMap<AccountId, Allowance>,
+    /// Scaling names the accounts that each instance it queues is for, with their weights.
+    pub(super) sponsors: BTreeMap<InstanceId, BTreeMap<AccountId, u64>>,
     draft: Arc<Records>,
     /// The newest record of each machine.
     instances: BTreeMap<MachineId, InstanceId>,
@@ -50,6 +55,8 @@ impl<'a> Pass<'a> {
         Self {
             now,
             observation,
+            allowances: BTreeMap::new(),
+            sponsors: BTreeMap::new(),
             instances: instances.collect(),
             agents: agents.filter_map(|it| Some((it.machine.as_ref()?, it))).collect(),
             draft,

@@ -50,6 +50,7 @@ impl Reconciler {
             members: Vec::new(),
             outside_room: by_hand.map(|agent| &agent.free).collect(),
             lingering: BTreeMap::new(),
+            allowances: pass.allowances.clone(),
         };
         let mut awaits_agents = false;
         for instance in pass.select(|status| !status.is_final()) {

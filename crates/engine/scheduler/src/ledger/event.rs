@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use neap_types::{AgentId, Time};
+use neap_types::{AgentId, Money, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Member;
@@ -20,6 +20,10 @@ pub enum Event {
     Resumed { job: JobId, key: JobKey, spec: Arc<JobSpec> },
     /// The job will never run again.
     Cancelled { job: JobId, at: Time },
+    /// The job has another budget, and may go on.
+    BudgetSet { job: JobId, budget: Option<Money> },
+    /// The job's budget pays for no more, and it is paused.
+    OverBudget { job: JobId },
     /// The stage was cut into tasks.
     Planned { stage: StageId, plan: Plan },
     /// The attempt belongs to this worker, newly or again.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use neap_types::Time;
+use neap_types::{Money, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Stage;
@@ -24,6 +24,10 @@ pub struct Job {
     pub submitted: Time,
     /// When it was cancelled.
     pub cancelled: Option<Time>,
+    /// The spec's, unless it has been updated since.
+    pub budget: Option<Money>,
+    /// Whether it has stopped because its budget pays for no more.
+    pub over_budget: bool,
     /// One for each stage of the spec.
     pub stages: Vec<Stage>,
     /// The latest keys that it was given under.
@@ -33,7 +37,18 @@ pub struct Job {
 impl Job {
     pub(super) fn new(id: JobId, key: JobKey, spec: Arc<JobSpec>, submitted: Time) -> Self {
         let stages = vec![Stage::default(); spec.stages.len()];
-        Self { id, key, spec, submitted, cancelled: None, stages, keys: vec![key] }
+        let (budget, over_budget) = (spec.budget, false);
+        Self {
+            id,
+            key,
+            spec,
+            submitted,
+            budget,
+            over_budget,
+            cancelled: None,
+            stages,
+            keys: vec![key],
+        }
     }
 
     pub(super) fn resume(&mut self, key: JobKey, spec: Arc<JobSpec>) {
@@ -41,8 +56,15 @@ impl Job {
             self.keys.remove(0);
         }
         self.keys.push(key);
+        // Repeating the old figure must not undo an update.
+        let budget = if spec.budget == self.spec.budget { self.budget } else { spec.budget };
+        self.set_budget(budget);
         self.spec = spec;
         self.stages.iter_mut().for_each(Stage::resume);
+    }
+
+    pub(super) fn set_budget(&mut self, budget: Option<Money>) {
+        (self.budget, self.over_budget) = (budget, false);
     }
 
     /// Each stage: its id, what was asked for, and how far it is.

@@ -107,6 +107,10 @@ impl State for Ledger {
                 self.change_job(*job, |job| job.resume(*key, spec.clone()));
             }
             Event::Cancelled { job, at } => self.change_job(*job, |job| job.cancelled = Some(*at)),
+            Event::BudgetSet { job, budget } => {
+                self.change_job(*job, |job| job.set_budget(*budget))
+            }
+            Event::OverBudget { job } => self.change_job(*job, |job| job.over_budget = true),
             Event::Planned { stage, plan } => {
                 self.change_stage(*stage, |stage| stage.plan = Some(plan.clone()));
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use neap_types::Time;
+use neap_types::{Money, Time};
 
 use super::{Effect, Order, Scheduler};
 use crate::{
@@ -30,6 +30,11 @@ impl Scheduler {
             self.record(Event::Cancelled { job, at: now });
             self.winding_down.insert(job, now);
         }
+    }
+
+    /// Gives the job another budget.
+    pub fn set_budget(&mut self, job: JobId, budget: Option<Money>) {
+        self.record(Event::BudgetSet { job, budget });
     }
 
     /// Lets the job run.

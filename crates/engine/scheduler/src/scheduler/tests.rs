@@ -56,8 +56,13 @@ impl Scene {
     }
 
     fn submit(&mut self, stage: StageSpec) {
-        let spec =
-            JobSpec { name: "j".into(), folder: "/".into(), overwrite: false, stages: vec![stage] };
+        let spec = JobSpec {
+            name: "j".into(),
+            folder: "/".into(),
+            overwrite: false,
+            budget: None,
+            stages: vec![stage],
+        };
         let key = JobKey(self.scheduler.ledger().jobs().count() as u64);
         let job = self.scheduler.submit(self.now, key, Arc::new(spec));
         self.scheduler.attach(job);

@@ -71,10 +71,11 @@ pub(super) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
-/// Tenths of a second under a minute, and whole seconds above.
+/// Two or three digits under a minute, and whole seconds above.
 pub(super) fn length_of_time(duration: Duration) -> String {
     match duration.as_secs() {
-        ..60 => format!("{:.1}s", duration.as_secs_f64()),
+        0 => format!("{:.2}s", duration.as_secs_f64()),
+        1..60 => format!("{:.1}s", duration.as_secs_f64()),
         seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
     }
 }
