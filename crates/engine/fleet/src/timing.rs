@@ -28,6 +28,8 @@ pub struct Timing {
     pub launch_timeout: Duration,
     /// How long a machine is expected to take to bring up its agent, until that has been measured.
     pub boot_time: Duration,
+    /// Whether every waiting task gets a slot, up to the maximum, however short the tasks are.
+    pub eager: bool,
     /// How long a launched agent goes on with no controller before it ends its machine. Budgets hold
     /// this much back, so it must not be below the agents' own setting.
     pub alone_limit: Duration,
@@ -66,6 +68,7 @@ impl Timing {
             retry: Backoff::new(millis(20), seconds(2)),
             launch_timeout: seconds(10),
             boot_time: millis(100),
+            eager: false,
             alone_limit: seconds(30),
             settle_interval: millis(500),
             boot_timeout: seconds(60),
@@ -93,6 +96,7 @@ impl Timing {
             retry: Backoff::new(seconds(1), seconds(60)),
             launch_timeout: seconds(300),
             boot_time: seconds(60),
+            eager: false,
             alone_limit: seconds(900),
             settle_interval: seconds(30),
             boot_timeout: seconds(600),
