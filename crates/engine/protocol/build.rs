@@ -21,12 +21,14 @@ fn main() {
     let attach = method("attach", "Attach", "crate::AttachRequest", "crate::JobUpdate");
     let detach = method("detach", "Detach", "neap_scheduler::JobKey", "crate::stubs::Nothing");
     let status = method("status", "Status", "Option<String>", "Vec<neap_scheduler::JobStatus>");
+    let manage = method("manage", "Manage", "crate::Manage", "crate::Managed");
     let jobs = Service::builder()
         .package("neap")
         .name("Jobs")
         .method(attach.server_streaming().build())
         .method(detach.build())
-        .method(status.build());
+        .method(status.build())
+        .method(manage.build());
 
     Builder::new().compile(&[workers.build(), jobs.build()]);
     println!("cargo::rerun-if-changed=build.rs");

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use neap_scheduler::{JobKey, JobStatus};
 
-use crate::{AttachRequest, FromWorker, JobUpdate, ToWorker};
+use crate::{AttachRequest, FromWorker, JobUpdate, Manage, Managed, ToWorker};
 
 /// What a leading controller answers. Nothing that it says is ahead of its journal.
 #[async_trait]
@@ -29,6 +29,9 @@ pub trait Api: Send + Sync + 'static {
 
     /// Every job, or the one with this number or name.
     async fn status(&self, job: Option<String>) -> Result<Vec<JobStatus>, CallError>;
+
+    /// Looks at the fleet, or changes a limit. A change is durable when this returns.
+    async fn manage(&self, request: Manage) -> Result<Managed, CallError>;
 }
 
 /// Finds whichever controller leads now.

@@ -13,7 +13,8 @@ use tonic::{
 };
 
 use crate::{
-    Api, AttachRequest, CallError, FromWorker, JobUpdate, Locator, ToWorker, Token,
+    Api, AttachRequest, CallError, FromWorker, JobUpdate, Locator, Manage, Managed, ToWorker,
+    Token,
     codec::MESSAGE_BYTES_MAX,
     server::until_error,
     stubs::{jobs_client::JobsClient, workers_client::WorkersClient},
@@ -90,5 +91,9 @@ impl Api for Client {
 
     async fn status(&self, job: Option<String>) -> Result<Vec<JobStatus>, CallError> {
         Ok(self.jobs.clone().status(job).await?.into_inner())
+    }
+
+    async fn manage(&self, request: Manage) -> Result<Managed, CallError> {
+        Ok(self.jobs.clone().manage(request).await?.into_inner())
     }
 }

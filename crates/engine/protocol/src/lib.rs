@@ -8,6 +8,7 @@ mod client;
 mod codec;
 mod job_messages;
 pub mod layout;
+mod management;
 mod server;
 mod token;
 mod worker_messages;
@@ -17,6 +18,7 @@ pub use client::Discovery;
 pub use job_messages::{
     AttachRequest, Attached, Environment, JobUpdate, WorkerCounts, WorkerRange,
 };
+pub use management::{FleetView, MachineView, Manage, Managed, PoolView, Settings};
 pub use server::serve;
 pub use token::{Credentials, Token};
 pub use worker_messages::{

@@ -13,7 +13,7 @@ use tonic::{
 };
 
 use crate::{
-    Api, AttachRequest, Credentials, FromWorker, JobUpdate, ToWorker,
+    Api, AttachRequest, Credentials, FromWorker, JobUpdate, Manage, Managed, ToWorker,
     codec::MESSAGE_BYTES_MAX,
     stubs::{
         jobs_server::{Jobs, JobsServer},
@@ -73,5 +73,9 @@ impl Jobs for Service {
 
     async fn status(&self, request: Request<Option<String>>) -> Reply<Vec<JobStatus>> {
         Ok(Response::new(self.0.status(request.into_inner()).await?))
+    }
+
+    async fn manage(&self, request: Request<Manage>) -> Reply<Managed> {
+        Ok(Response::new(self.0.manage(request.into_inner()).await?))
     }
 }

@@ -2,7 +2,9 @@
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
-use neap_protocol::{Api, AttachRequest, CallError, FromWorker, JobUpdate, PROTOCOL, ToWorker};
+use neap_protocol::{
+    Api, AttachRequest, CallError, FromWorker, JobUpdate, Manage, Managed, PROTOCOL, ToWorker,
+};
 use neap_scheduler::{JobKey, JobStatus};
 use tokio_stream::wrappers::ReceiverStream;
 
@@ -59,5 +61,9 @@ impl Api for Handle {
         })?;
         self.0.settle().await?;
         Ok(statuses)
+    }
+
+    async fn manage(&self, _: Manage) -> Result<Managed, CallError> {
+        Err(CallError::Refused("this controller takes no management calls".into()))
     }
 }
