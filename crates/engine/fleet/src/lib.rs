@@ -48,6 +48,7 @@ mod control;
 mod error;
 mod fleet;
 pub mod instances;
+pub mod planner;
 mod policy;
 mod reconciler;
 mod sizing;
