@@ -4,6 +4,7 @@ mod host;
 mod launch;
 mod registry;
 mod spawn;
+mod strays;
 
 use std::{
     ffi::OsString,
@@ -32,6 +33,9 @@ use spawn::Program;
 /// gone, and stays listed for two minutes. On Linux that means its process group and every process
 /// that has inherited its [`MACHINE_VARIABLE`]. Elsewhere it means only the group, and only if the
 /// main process or its launcher still runs.
+///
+/// On Linux, machines that outlive the folder are still listed and ended: their environment names a
+/// disk in it. Their request and offering are lost with their records, and are listed as `unknown`.
 ///
 /// A request is remembered for a week, and for as long as any of its machines runs. It may be
 /// forgotten if the host loses power, which ends its machines too.

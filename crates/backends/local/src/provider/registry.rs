@@ -23,7 +23,10 @@ use neap_cloud::{Machine, MachineState};
 use neap_types::{MachineId, OfferingId, RequestId};
 use serde::{Deserialize, Serialize};
 
-use super::host::{MainProcess, Sweep, Target};
+use super::{
+    host::{MainProcess, Sweep, Target},
+    strays::Strays,
+};
 use crate::files::{Lock, create_private_folder, if_present, is_locked, name_for, open_private};
 
 /// Short, because every listing reads these records.
@@ -43,6 +46,7 @@ pub(super) struct Registry {
     ended: PathBuf,
     disks: PathBuf,
     logs: PathBuf,
+    strays: Strays,
 }
 
 /// Where a machine came from.
@@ -73,7 +77,15 @@ impl Registry {
     pub(super) fn new(folder: &Path) -> Self {
         let [requests, live, ended, disks, logs] =
             ["requests", "live", "ended", "disks", "logs"].map(|name| folder.join(name));
-        Self { folder: folder.into(), requests, live, ended, disks, logs }
+        Self {
+            folder: folder.into(),
+            requests,
+            live,
+            ended,
+            disks,
+            logs,
+            strays: Strays::default(),
+        }
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -121,6 +133,7 @@ impl Registry {
 
     /// Also ends what is left of each machine whose main process has died.
     pub(super) fn list(&self) -> io::Result<Vec<Machine>> {
+        self.strays.search(&self.live, &self.disks)?;
         let live = self.read_live(|_| true)?;
         self.end(live.iter().filter(|record| !record.is_alive).map(Record::target).collect())?;
         let mut machines = BTreeMap::new();
@@ -139,11 +152,17 @@ impl Registry {
                 add(record, MachineState::Terminated);
             }
         }
+        for id in self.strays.ended_within(LISTED_AFTER_END) {
+            let Origin { request, offering } = Origin::unknown();
+            let machine = Machine::new(id.clone(), request, offering, MachineState::Terminated);
+            machines.insert(id, machine);
+        }
         Ok(machines.into_values().collect())
     }
 
     /// Whether they have all ended.
     pub(super) fn terminate(&self, ids: &BTreeSet<MachineId>) -> io::Result<bool> {
+        self.strays.search(&self.live, &self.disks)?;
         self.shut_down(ids)?;
         let mut wait = Wait::new();
         loop {
@@ -181,6 +200,7 @@ impl Registry {
         while !sweep.pass()? && wait.pause() {}
         for id in ids.iter().filter(|id| !sweep.has_survivors(id)) {
             self.clear_away(id)?;
+            self.strays.note_end(id);
             let live = self.live.join(id.as_str());
             if_present(touch(&live).and_then(|()| fs::rename(live, self.ended.join(id.as_str()))))?;
         }
@@ -198,7 +218,9 @@ impl Registry {
 
     fn read_live(&self, is_wanted: impl Fn(&MachineId) -> bool) -> io::Result<Vec<Record>> {
         let paths = entries(&self.live)?.into_iter().filter(|path| is_wanted(&id_of(path)));
-        paths.filter_map(|path| Record::read(&path, true).transpose()).collect()
+        let records = paths.filter_map(|path| Record::read(&path, true).transpose());
+        let strays = self.strays.live().into_iter().filter(|(id, _)| is_wanted(id));
+        records.chain(strays.map(|(id, main)| Record::of_stray(id, main))).collect()
     }
 
     /// Removes the old files that no live machine needs, unless that was done lately.
@@ -230,7 +252,18 @@ impl Registry {
     }
 }
 
+impl Origin {
+    fn unknown() -> Self {
+        Self { request: "unknown".into(), offering: "unknown".into() }
+    }
+}
+
 impl Record {
+    fn of_stray(id: MachineId, main: MainProcess) -> io::Result<Self> {
+        let is_alive = main.is_running()?;
+        Ok(Self { id, origin: Some(Origin::unknown()), main: Some(main), is_alive })
+    }
+
     fn read(path: &Path, may_be_alive: bool) -> io::Result<Option<Self>> {
         if path.extension().is_some() {
             return Ok(None);

@@ -271,6 +271,53 @@ mod linux {
     }
 
     #[tokio::test]
+    async fn machines_that_outlive_their_folder_are_listed_and_ended_and_no_others() {
+        for (is_same_provider, is_remade, main_dies) in
+            (0..8).map(|bits| (bits & 1 > 0, bits & 2 > 0, bits & 4 > 0))
+        {
+            let parent = tempdir().unwrap();
+            let [folder, beside, inside] =
+                ["state", "state2", "state/inner"].map(|name| parent.path().join(name));
+            let mut provider = shell_provider(&folder, FAMILY);
+            let id = launch_one(&provider, "request").await;
+            let family = lines(&provider.log_file(&id), 5).await;
+            let mut others = Vec::new();
+            for folder in [beside, inside] {
+                let other = shell_provider(&folder, "echo $$; exec sleep 120");
+                let id = launch_one(&other, "request").await;
+                others.push((lines(&other.log_file(&id), 1).await.remove(0), id, other));
+            }
+            assert_eq!(listed(&provider, MachineState::Alive).await, std::slice::from_ref(&id));
+
+            fs::remove_dir_all(&folder).unwrap();
+            if !is_same_provider {
+                let link = parent.path().join("link");
+                std::os::unix::fs::symlink(parent.path(), &link).unwrap();
+                provider = shell_provider(&link.join("state"), "exit");
+            }
+            if is_remade {
+                launch(&provider, "later", 0).await;
+            }
+            if main_dies {
+                kill_process(pid(&family[0]), Signal::KILL).unwrap();
+                eventually(async || (!runs(&family[0])).then_some(())).await;
+            }
+            let ids: Vec<_> = provider.list().await.unwrap().into_iter().map(|it| it.id).collect();
+            assert_eq!(ids, std::slice::from_ref(&id));
+
+            provider.terminate(&[id, others[0].1.clone(), others[1].1.clone()]).await.unwrap();
+            assert_eq!(listed(&provider, MachineState::Terminated).await, ids);
+            eventually(async || (!family.iter().any(|it| runs(it))).then_some(())).await;
+            assert_eq!(folder.exists(), is_remade);
+            for (process, id, other) in others {
+                assert!(runs(&process));
+                other.terminate(&[id]).await.unwrap();
+                assert!(!runs(&process));
+            }
+        }
+    }
+
+    #[tokio::test]
     async fn a_machine_that_keeps_starting_processes_still_ends() {
         let script = r#"for _ in $(seq 200); do setsid sleep 120 & echo $!; done; exec sleep 120"#;
         for round in 1..10 {

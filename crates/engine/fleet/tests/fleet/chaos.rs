@@ -14,7 +14,7 @@ use crate::world::{World, pool};
 const MAX: usize = 6;
 const SECOND: Duration = Duration::from_secs(1);
 
-fn faults(seed: u64) -> Faults {
+pub(crate) fn faults(seed: u64) -> Faults {
     Faults::seeded(seed)
         .latency(SECOND / 2)
         .refusals(0.1)

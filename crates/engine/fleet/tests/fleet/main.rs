@@ -3,4 +3,5 @@
 mod chaos;
 mod driver;
 mod instances;
+mod purge;
 mod world;

@@ -1,12 +1,17 @@
 //! On Linux, `/proc` shows every process of a machine, even one that left its session.
 
 use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
     fs::{self, File},
     io::{self, ErrorKind, Read},
-    os::fd::BorrowedFd,
+    os::{fd::BorrowedFd, unix::ffi::OsStrExt},
+    path::Path,
+    thread,
+    time::Duration,
 };
 
-use neap_cloud::MACHINE_VARIABLE;
+use neap_cloud::{MACHINE_DIR_VARIABLE, MACHINE_VARIABLE};
 use neap_types::MachineId;
 use rustix::{
     fs::{Mode, OFlags},
@@ -17,12 +22,18 @@ use rustix::{
 };
 
 use super::Target;
+use crate::files::FileId;
 
 /// Room for the 52 numbers of `/proc/PID/stat` at their longest.
 const STAT_BYTES_MAX: usize = 2048;
+/// Holds most environments, so that one read takes them whole.
+const ENVIRONMENT_BYTES: usize = 16 * 1024;
+/// How often, and how far apart, a process in the middle of an exec is asked for its environment.
+const EXEC_TRIES: u32 = 100;
+const EXEC_PAUSE: Duration = Duration::from_micros(200);
 
 /// One life of a process: a later one with the same id has another start time.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Process {
     pid: Pid,
     started: u64,
@@ -83,7 +94,7 @@ impl Status {
 }
 
 /// The process that a machine was started as.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(in crate::provider) struct MainProcess(Process);
 
 impl MainProcess {
@@ -114,6 +125,101 @@ impl MainProcess {
     fn leads_group_of(self, status: &Status) -> bool {
         status.group == self.0.pid.as_raw_nonzero().get() as u64
     }
+}
+
+/// The machines whose disk is in a folder that `holds_our_disks`, by their processes' environment.
+///
+/// A machine may come several times. Its oldest process is first, and stands in for the main one.
+pub(in crate::provider) fn find_machines(
+    holds_our_disks: impl Fn(&Path) -> bool,
+) -> io::Result<Vec<(MachineId, MainProcess)>> {
+    let all = all_processes()?;
+    let sessions: Vec<_> = all.iter().filter_map(|&pid| Some((pid, session_of(pid)?))).collect();
+    let leaders = sessions.iter().filter(|(pid, session)| pid == session);
+    let mut led = BTreeSet::new();
+    let mut found = Vec::new();
+    let mut examine = |pid| -> io::Result<bool> {
+        let environment = settled_environment_of(pid)?;
+        if let Some(id) = machine_named_in(&environment, &holds_our_disks)
+            && shares_our_root(pid)
+            && let Some(status) = Status::of_running(pid)?
+        {
+            found.push((id, MainProcess(status.process)));
+        }
+        Ok(!environment.is_empty())
+    };
+    // Reading environments is what costs. A machine's sessions are all its own, so a leader speaks
+    // for its whole session, unless it has died.
+    for &(leader, _) in leaders {
+        if examine(leader)? || Status::of_running(leader)?.is_some() {
+            led.insert(leader.as_raw_nonzero());
+        }
+    }
+    for &(pid, session) in &sessions {
+        if pid != session && !led.contains(&session.as_raw_nonzero()) {
+            examine(pid)?;
+        }
+    }
+    found.sort_by_key(|(_, main)| (main.0.started, main.0.pid.as_raw_nonzero()));
+    Ok(found)
+}
+
+fn machine_named_in(
+    environment: &[u8],
+    holds_our_disks: impl Fn(&Path) -> bool,
+) -> Option<MachineId> {
+    let value = |name: &str| {
+        let mut entries = environment.split(|&byte| byte == 0);
+        entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+    };
+    let disk = Path::new(OsStr::from_bytes(value(MACHINE_DIR_VARIABLE)?));
+    let id = str::from_utf8(value(MACHINE_VARIABLE)?).ok()?;
+    (disk.is_absolute() && disk.file_name()? == id && holds_our_disks(disk.parent()?))
+        .then(|| id.into())
+}
+
+/// In a container, the same path names another folder.
+fn shares_our_root(pid: Pid) -> bool {
+    fs::metadata(format!("/proc/{pid}/root"))
+        .is_ok_and(|root| FileId::of(&root).is_at("/".as_ref()))
+}
+
+/// None for the kernel's threads and for init's session, which no machine is in.
+#[allow(unsafe_code, reason = "rustix's `getsid` assumes that no session is 0")]
+fn session_of(pid: Pid) -> Option<Pid> {
+    // SAFETY: The call takes and gives plain numbers, and touches no memory.
+    let session = unsafe { libc::getsid(pid.as_raw_nonzero().get()) };
+    if session > 1 { Pid::from_raw(session) } else { None }
+}
+
+fn all_processes() -> io::Result<Vec<Pid>> {
+    let mut all = Vec::new();
+    for entry in fs::read_dir("/proc")? {
+        let pid = entry?.file_name().to_str().and_then(|name| name.parse().ok());
+        all.extend(pid.and_then(Pid::from_raw));
+    }
+    Ok(all)
+}
+
+fn environment_of(pid: Pid) -> io::Result<Option<Vec<u8>>> {
+    let mut environment = Vec::with_capacity(ENVIRONMENT_BYTES);
+    let file = File::open(format!("/proc/{pid}/environ"));
+    let read = file.and_then(|mut file| file.read_to_end(&mut environment));
+    Ok(if_visible(read)?.map(|_| environment))
+}
+
+/// Waits out an exec, during which a process shows no environment.
+fn settled_environment_of(pid: Pid) -> io::Result<Vec<u8>> {
+    for _ in 0..EXEC_TRIES {
+        let Some(environment) = environment_of(pid)? else { break };
+        if !environment.is_empty()
+            || !Status::of_running(pid)?.is_some_and(|status| status.may_have_environment)
+        {
+            return Ok(environment);
+        }
+        thread::sleep(EXEC_PAUSE);
+    }
+    Ok(Vec::new())
 }
 
 /// Kills the processes of some machines, pass by pass, until a pass finds none.
@@ -157,14 +263,12 @@ impl Sweep {
         }
         let mut is_sure = true;
         let mut processes = Vec::new();
-        for entry in fs::read_dir("/proc")? {
-            let pid = entry?.file_name().to_str().and_then(|name| name.parse().ok());
-            let Some(pid) = pid.and_then(Pid::from_raw) else { continue };
+        for pid in all_processes()? {
             let Some(status) = Status::of_running(pid)? else { continue };
             if status.process.started < earliest {
                 continue;
             }
-            let environment = if_visible(fs::read(format!("/proc/{pid}/environ")))?;
+            let environment = environment_of(pid)?;
             // In the middle of an exec, a process shows no environment.
             is_sure &= !(status.may_have_environment && environment.as_deref() == Some(&[]));
             processes.push((status, environment.unwrap_or_default()));

@@ -6,7 +6,7 @@ mod system;
 
 use neap_types::MachineId;
 
-pub(super) use system::{MainProcess, Sweep};
+pub(super) use system::{MainProcess, Sweep, find_machines};
 
 /// A machine to be ended.
 pub(super) struct Target {

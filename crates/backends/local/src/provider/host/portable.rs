@@ -3,6 +3,7 @@
 use std::{
     io::{self, Cursor, Write},
     os::fd::BorrowedFd,
+    path::Path,
 };
 
 use neap_types::MachineId;
@@ -14,7 +15,7 @@ use rustix::process::{
 use super::Target;
 
 /// The process that a machine was started as.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(in crate::provider) struct MainProcess(Pid);
 
 impl MainProcess {
@@ -41,6 +42,13 @@ impl MainProcess {
     pub(in crate::provider) fn ask_to_end(self) {
         let _ = kill_process(self.0, Signal::TERM);
     }
+}
+
+/// Finds none, as only its record tells of a machine.
+pub(in crate::provider) fn find_machines(
+    _holds_our_disks: impl Fn(&Path) -> bool,
+) -> io::Result<Vec<(MachineId, MainProcess)>> {
+    Ok(Vec::new())
 }
 
 /// Kills the groups of some machines, and waits for them to empty.
