@@ -50,6 +50,12 @@ impl Money {
         Self(nanos.try_into().unwrap_or(u64::MAX))
     }
 
+    /// The highest hourly price that this amount pays for over `duration`.
+    pub fn per_hour_of(self, duration: Duration) -> Self {
+        let nanos = (u128::from(self.0) * MILLIS_PER_HOUR).checked_div(duration.as_millis());
+        Self(nanos.and_then(|nanos| nanos.try_into().ok()).unwrap_or(u64::MAX))
+    }
+
     /// The difference, or zero if `other` is more.
     pub const fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))

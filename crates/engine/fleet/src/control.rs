@@ -56,14 +56,15 @@ impl Control {
                 endings = orders.endings;
                 self.reconciler.end_all();
             }
-            let Plan { updates, steps, wake_at, problem, all_ended } = self.plan().await;
+            let Plan { updates, entries, steps, wake_at, problem, all_ended } = self.plan().await;
 
             // An agent is evicted before its machine can end, so that no task is blamed for it.
             let (after_commit, at_once): (Vec<_>, _) =
                 steps.into_iter().partition(|step| matches!(step, Step::Retire { .. }));
             self.take(at_once).await;
-            if !updates.is_empty() {
-                self.manager.update(self.manager.read().version(), updates).await?;
+            if !updates.is_empty() || !entries.is_empty() {
+                let version = self.manager.read().version();
+                self.manager.update_with_books(version, updates, entries).await?;
             }
             let has_answers = !after_commit.is_empty();
             self.take(after_commit).await;
@@ -106,6 +107,9 @@ impl Control {
                 self.in_time(workload?.evict(&agent)).await?;
             }
             Step::Drain { agent } => self.in_time(workload?.drain(&agent)).await?,
+            Step::Restrict { account, standing } => {
+                self.in_time(workload?.restrict(&account, &standing)).await?;
+            }
             Step::Retire { instance, agent } => {
                 let is_retired = self.in_time(workload?.retire(&agent)).await?;
                 return Some(Report::Retirement { instance, is_retired });

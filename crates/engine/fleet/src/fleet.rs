@@ -14,7 +14,7 @@ use crate::{
     FleetError, FleetStatus, Policy, Timing, Workload,
     calls::Caller,
     control::{Control, Orders, Progress},
-    instances::InstanceManager,
+    instances::{InstanceManager, Records},
     reconciler::Reconciler,
 };
 
@@ -58,6 +58,11 @@ impl Fleet {
             status.problem = Some(format!("the fleet cannot write its records: {trouble}"));
         }
         status
+    }
+
+    /// The durable record of every machine, and of what it has cost.
+    pub fn records(&self) -> Arc<Records> {
+        self.manager.read()
     }
 
     /// Waits until the fleet can go on no longer, and says why. Safe to cancel.

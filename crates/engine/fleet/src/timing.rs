@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use neap_types::Money;
+
 /// A fleet's intervals, grace periods and time-outs. Start from a preset and change what differs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -108,6 +110,27 @@ impl Timing {
             terminate_timeout: seconds(300),
             end_timeout: seconds(1200),
         }
+    }
+
+    /// The highest hourly price of machines that a budget with this much left may launch.
+    pub fn affordable(&self, remaining: Money) -> Money {
+        remaining.per_hour_of(self.launch_horizon())
+    }
+
+    /// For how long a budget holds back the price of each machine: as long as that could go on, from
+    /// its last settlement, if the controller died.
+    pub fn reserve(&self) -> Duration {
+        self.alone_limit + self.termination()
+    }
+
+    /// About how long it takes from a decision about a machine until that shows.
+    pub(crate) fn termination(&self) -> Duration {
+        2 * self.settle_interval + self.boot_time
+    }
+
+    /// A machine is worth launching if it can work for at least as long as it boots.
+    pub(crate) fn launch_horizon(&self) -> Duration {
+        self.reserve() + self.termination() + 2 * self.boot_time
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Report {
     pub finished: Vec<(AttemptId, Outcome)>,
     /// The input rows that running attempts have been given so far.
     pub rows_read: Vec<(AttemptId, u64)>,
+    /// Whether the provider has given notice that it is taking the machine back.
+    pub interrupted: bool,
 }
 
 /// One message to a worker. An empty one answers a heartbeat.

@@ -17,7 +17,10 @@ pub use attempt::{Failure, Outcome, Product, ProductFile};
 pub use ids::{AttemptId, JobId, JobKey, StageId, TaskId};
 pub use ledger::{Event, Job, Ledger, Member, Part, Stage};
 pub use plan::{Opaque, Plan, ShardPlan};
-pub use scheduler::{Effect, Order, Publication, PublishOutcome, Scheduler, Waiting, WorkerView};
+pub use scheduler::{
+    Effect, Order, Publication, PublishOutcome, Restriction, Running, Scheduler, Waiting,
+    WorkerView,
+};
 pub use spec::{DataSource, JobSpec, Source, StageSpec};
 pub use status::{JobState, JobStatus, RowCounts, StageState, StageStatus, TaskCounts};
 pub use validate::{SpecError, TASKS_MAX};

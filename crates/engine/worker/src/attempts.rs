@@ -80,7 +80,7 @@ impl Attempts {
         self.running.keys().chain(self.finished.keys()).copied().collect()
     }
 
-    pub(crate) fn report(&mut self) -> Report {
+    pub(crate) fn report(&mut self, interrupted: bool) -> Report {
         let rows = self.running.iter().map(|(&attempt, control)| (attempt, control.rows_read()));
         let rows_read = rows.filter(|&(_, rows)| rows > 0).collect();
         let (mut finished, mut files) = (Vec::new(), 0);
@@ -94,6 +94,6 @@ impl Attempts {
             };
             finished.push((attempt, outcome.clone()));
         }
-        Report { finished, rows_read }
+        Report { finished, rows_read, interrupted }
     }
 }

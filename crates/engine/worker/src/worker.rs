@@ -73,15 +73,21 @@ impl Worker {
     ) -> Departure {
         let mut session = Session {
             link: Link::new(locator),
-            attempts: Attempts::new(runner),
+            attempts: Attempts::new(runner.clone()),
             stages: BTreeMap::new(),
         };
-        let departure = self.serve(&mut session, shutdown).await;
+        let departure = self.serve(&mut session, shutdown, runner.interrupted()).await;
         session.attempts.stop_all().await;
         departure
     }
 
-    async fn serve(&self, session: &mut Session, shutdown: impl Future<Output = ()>) -> Departure {
+    async fn serve(
+        &self,
+        session: &mut Session,
+        shutdown: impl Future<Output = ()>,
+        notice: impl Future<Output = ()>,
+    ) -> Departure {
+        let (mut notice, mut interrupted) = (pin!(notice), false);
         let (mut shutdown, mut heartbeat) = (pin!(shutdown), pin!(sleep(HEARTBEAT_BUSY)));
         let (mut heard, mut opened) = (Instant::now(), Instant::now());
         loop {
@@ -89,10 +95,12 @@ impl Worker {
             tokio::select! {
                 biased;
                 () = &mut shutdown => return Departure::ShutDown,
+                () = &mut notice, if !interrupted => (interrupted, is_report_due) = (true, true),
                 event = session.link.next() => match event {
                     LinkEvent::Opened => {
                         opened = Instant::now();
                         session.greet(self);
+                        is_report_due = true;
                     }
                     LinkEvent::Received(instructions) => {
                         heard = Instant::now();
@@ -119,12 +127,16 @@ impl Worker {
                     }
                     let busy = session.attempts.is_running_any();
                     let interval = if busy { HEARTBEAT_BUSY } else { HEARTBEAT };
-                    heartbeat.as_mut().reset(Instant::now() + interval);
+                    // Budgets count on the limit being kept to the moment.
+                    let left = self.alone_limit.map_or(interval, |it| it.saturating_sub(heard.elapsed()));
+                    // With a short limit, an answer must have time to come.
+                    let interval = self.alone_limit.map_or(interval, |it| interval.min(it / 4));
+                    heartbeat.as_mut().reset(Instant::now() + interval.min(left));
                     is_report_due = true;
                 }
             }
             while session.link.is_open() && (is_report_due || session.attempts.has_news()) {
-                session.link.send(FromWorker::Report(session.attempts.report()));
+                session.link.send(FromWorker::Report(session.attempts.report(interrupted)));
                 is_report_due = false;
             }
         }

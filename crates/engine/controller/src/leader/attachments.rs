@@ -161,9 +161,11 @@ impl Core {
         let attachment = self.attachments.by_ticket.get_mut(&ticket)?.as_mut()?;
         attachment.next_update = now + UPDATE_INTERVAL;
         let fleet = self.fleet.status();
+        let mut status = self.scheduler.status(attachment.job)?;
+        status.spent = self.fleet.records().spent(&attachment.job.account(), now);
         let update = JobUpdate {
             attached: attachment.attached,
-            status: self.scheduler.status(attachment.job)?,
+            status,
             workers: WorkerCounts {
                 starting: fleet.starting,
                 running: fleet.running,

@@ -117,8 +117,13 @@ impl Core {
         if !self.scheduler.heard(now, agent, &report.rows_read) {
             return false;
         }
+        if report.interrupted && self.scheduler.interrupt(agent) {
+            leader.workload_changed.notify_one();
+        }
         if report.finished.is_empty() {
-            return link.outbox.try_send(ToWorker::new()).is_ok();
+            // A leader that cannot record what its workers cost must not keep them alive.
+            return self.journal.trouble().is_some()
+                || link.outbox.try_send(ToWorker::new()).is_ok();
         }
         for (attempt, outcome) in report.finished {
             self.scheduler.finished(now, agent, attempt, confined(outcome));

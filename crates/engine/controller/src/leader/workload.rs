@@ -1,9 +1,12 @@
 //! The scheduler as the fleet's workload.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
-use neap_fleet::{Agent, Demand, Observation, Workload};
+use neap_fleet::{Agent, Demand, Mix, Observation, Standing, Task, Workload};
+use neap_scheduler::{JobId, Restriction};
 use neap_storage::Position;
-use neap_types::{AgentId, Time};
+use neap_types::{AccountId, AgentId, Time};
 
 use super::{Core, Handle};
 
@@ -15,9 +18,13 @@ impl Core {
     }
 
     fn observation(&self, now: Time) -> Observation {
+        let accounts: BTreeMap<_, _> =
+            self.scheduler.budgets().map(|(job, _)| (job, job.account())).collect();
+        let account = |job: JobId| accounts.get(&job).cloned().unwrap_or_else(|| job.account());
         let waiting = self.scheduler.waiting(now).map(|waiting| {
             let mut demand = Demand::new(waiting.resources.clone(), waiting.count);
-            demand.duration = waiting.duration;
+            (demand.duration, demand.account) =
+                (waiting.duration, Some(account(waiting.stage.job)));
             demand
         });
         let agents = self.scheduler.workers().map(|worker| {
@@ -26,9 +33,20 @@ impl Core {
             let mut agent = Agent::idle(worker.agent.clone(), machine, resources);
             agent.free = worker.free.clone();
             (agent.busy, agent.connected) = (worker.busy, worker.connected);
+            agent.interrupted = worker.interrupted;
+            agent.tasks.extend(self.scheduler.running_on(worker.agent).map(|running| {
+                let mut task = Task::new(running.resources.clone(), now.since(running.since));
+                (task.duration, task.account) =
+                    (running.duration, Some(account(running.stage.job)));
+                task
+            }));
             agent
         });
-        Observation::new(waiting.collect(), agents.collect())
+        let mut observation = Observation::new(waiting.collect(), agents.collect());
+        observation
+            .budgets
+            .extend(self.scheduler.budgets().map(|(job, budget)| (account(job), budget)));
+        observation
     }
 }
 
@@ -49,6 +67,18 @@ impl Workload for Handle {
 
     async fn evict(&self, agent: &AgentId) {
         let _ = self.0.with(|core| core.scheduler.evict(self.0.now(), agent));
+    }
+
+    async fn prefer(&self, agent: &AgentId, mix: &Mix) {
+        let _ = self.0.with(|core| core.scheduler.prefer(agent, mix.clone()));
+    }
+
+    async fn restrict(&self, account: &AccountId, standing: &Standing) {
+        let Standing { budget, confined_to, vacate, exhausted, .. } = standing.clone();
+        let restriction = Restriction { budget, confined_to, vacate, exhausted };
+        if let Ok(job) = account.as_str().parse() {
+            let _ = self.0.with(|core| core.scheduler.restrict(job, restriction));
+        }
     }
 
     async fn changed(&self) {

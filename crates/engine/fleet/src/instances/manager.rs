@@ -13,7 +13,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{Batch, Records, Update, UpdateError};
+use super::{Batch, Entry, Records, Update, UpdateError};
 
 const LOG: &str = "fleet";
 
@@ -37,6 +37,7 @@ struct Shared {
 struct Proposal {
     expected: u64,
     updates: Vec<Update>,
+    entries: Vec<Entry>,
     answer: oneshot::Sender<Result<u64, UpdateError>>,
 }
 
@@ -68,8 +69,17 @@ impl InstanceManager {
     /// Commits all of `updates` or none, if the records are still at `expected`, and gives the new
     /// version. Each update sees those before it. If this is cancelled, they may still be committed.
     pub async fn update(&self, expected: u64, updates: Vec<Update>) -> Result<u64, UpdateError> {
+        self.update_with_books(expected, updates, Vec::new()).await
+    }
+
+    pub(crate) async fn update_with_books(
+        &self,
+        expected: u64,
+        updates: Vec<Update>,
+        entries: Vec<Entry>,
+    ) -> Result<u64, UpdateError> {
         let (answer, answered) = oneshot::channel();
-        let proposal = Proposal { expected, updates, answer };
+        let proposal = Proposal { expected, updates, entries, answer };
         self.proposals.send(proposal).await.map_err(|_| UpdateError::Crashed)?;
         answered.await.map_err(|_| UpdateError::Crashed)?
     }
@@ -96,12 +106,17 @@ impl InstanceManager {
 impl Shared {
     /// A task of its own, so that a caller who gives up cannot leave a batch logged but not applied.
     async fn serve(self: Arc<Self>, mut queue: mpsc::Receiver<Proposal>) {
-        while let Some(Proposal { expected, updates, answer }) = queue.recv().await {
-            let _ = answer.send(self.commit(expected, updates).await);
+        while let Some(Proposal { expected, updates, entries, answer }) = queue.recv().await {
+            let _ = answer.send(self.commit(expected, updates, entries).await);
         }
     }
 
-    async fn commit(&self, expected: u64, updates: Vec<Update>) -> Result<u64, UpdateError> {
+    async fn commit(
+        &self,
+        expected: u64,
+        updates: Vec<Update>,
+        entries: Vec<Entry>,
+    ) -> Result<u64, UpdateError> {
         if let Some(error) = self.journal.stopped().now_or_never() {
             return Err(error.into());
         }
@@ -109,7 +124,7 @@ impl Shared {
         if records.version() != expected {
             return Err(UpdateError::VersionMismatch { expected, found: records.version() });
         }
-        let (next, batch) = records.after(updates, self.clock.now())?;
+        let (next, batch) = records.after(updates, entries, self.clock.now())?;
         if let Err(error) = self.journal.durable(self.journal.record([&batch])).await {
             return Err(self.explain(error, expected).await);
         }

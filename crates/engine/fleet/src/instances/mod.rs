@@ -21,12 +21,15 @@
 //! # }
 //! ```
 
+mod books;
 mod instance;
 mod manager;
 mod records;
 mod status;
 mod update;
 
+pub use books::{Bill, Payers};
+pub(crate) use books::{Books, Entry};
 pub use instance::{Instance, InstanceId, Kind, Move, Stamp};
 pub use manager::InstanceManager;
 pub use records::Records;

@@ -4,10 +4,12 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use neap_cloud::Shape;
 use neap_storage::State;
-use neap_types::{RequestId, Time};
+use neap_types::{AccountId, Money, RequestId, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Change, Instance, InstanceId, Stamp, Status, Update, UpdateError};
+use super::{
+    Batch, Bill, Books, Change, Entry, Instance, InstanceId, Stamp, Status, Update, UpdateError,
+};
 
 /// Enough to explain what has just happened, and few enough to keep snapshots small.
 const FINAL_RECORDS_MAX: usize = 100;
@@ -23,6 +25,7 @@ pub struct Records {
     launches: BTreeMap<RequestId, Launch>,
     /// The instances in a final status, in the order in which they reached it.
     finished: Vec<InstanceId>,
+    books: Books,
 }
 
 /// A launch for which some instance is still requested.
@@ -74,16 +77,41 @@ impl Records {
         newer.map(|(request, launch)| (request, &launch.shape))
     }
 
+    /// The price and the payers of a machine, unless it is free.
+    pub fn bill(&self, instance: InstanceId) -> Option<&Bill> {
+        self.books.bill(instance).map(Arc::as_ref)
+    }
+
+    /// What the machines have cost this account. Like all spend, it is an estimate from their prices.
+    pub fn spent(&self, account: &AccountId, now: Time) -> Money {
+        self.books.spent(account, now)
+    }
+
+    /// What one machine has cost.
+    pub fn spent_on(&self, instance: InstanceId, now: Time) -> Money {
+        self.books.spent_on(instance, now)
+    }
+
+    /// What every machine has cost, those that are no longer on record included.
+    pub fn total_spent(&self, now: Time) -> Money {
+        self.books.total_spent(now)
+    }
+
+    pub(crate) fn books(&self) -> &Books {
+        &self.books
+    }
+
     /// The records after a batch, which is returned as it is to be logged.
     pub(crate) fn after(
         &self,
         updates: Vec<Update>,
+        entries: Vec<Entry>,
         now: Time,
     ) -> Result<(Self, Batch), UpdateError> {
         let mut next = self.clone();
         updates.iter().try_for_each(|update| next.stage(update, now))?;
-        next.seal();
-        Ok((next, Batch { stamp: self.next_stamp(now), updates }))
+        next.seal(&entries);
+        Ok((next, Batch { stamp: self.next_stamp(now), updates, entries }))
     }
 
     /// Applies one update of the next batch, or changes nothing.
@@ -149,12 +177,16 @@ impl Records {
             launch.unanswered += 1;
             launch.version = stamp.version;
         }
+        self.books.moved(id, update.change.status(), stamp.at);
         if update.change.status().is_final() {
             self.finished.push(id);
         }
     }
 
-    fn seal(&mut self) {
+    fn seal(&mut self, entries: &[Entry]) {
+        for entry in entries {
+            self.books.apply(entry, |id| Some(self.instances.get(&id)?.status()));
+        }
         self.version += 1;
         self.launches.retain(|_, launch| launch.unanswered > 0);
         let mut surplus = self.finished.len().saturating_sub(FINAL_RECORDS_MAX);
@@ -164,6 +196,7 @@ impl Records {
             let keep = surplus == 0 || request.is_some_and(|it| self.launches.contains_key(it));
             if !keep {
                 self.instances.remove(id);
+                self.books.forget(*id);
                 surplus -= 1;
             }
             keep
@@ -178,6 +211,6 @@ impl State for Records {
 
     fn apply(&mut self, batch: &Batch) {
         batch.updates.iter().for_each(|update| self.apply_unchecked(update, batch.stamp));
-        self.seal();
+        self.seal(&batch.entries);
     }
 }

@@ -6,7 +6,7 @@ use neap_storage::JournalError;
 use neap_types::{AgentId, MachineId, OfferingId, RequestId};
 use serde::{Deserialize, Serialize};
 
-use super::{InstanceId, Kind, Stamp, Status};
+use super::{Entry, InstanceId, Kind, Stamp, Status};
 
 /// A move to the [`Status`] of the same name, with the facts that it brings.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +93,8 @@ pub struct Batch {
     pub stamp: Stamp,
     /// In the order in which they were applied.
     pub updates: Vec<Update>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) entries: Vec<Entry>,
 }
 
 /// Why a batch was not accepted.

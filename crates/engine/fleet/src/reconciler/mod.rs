@@ -8,6 +8,7 @@ mod agents;
 mod departures;
 mod launches;
 mod listing;
+mod money;
 mod obstacles;
 mod pass;
 mod polling;
@@ -21,11 +22,11 @@ use std::{
 };
 
 use neap_cloud::{Grants, Machine, Offering};
-use neap_types::{AgentId, MachineId, OfferingId, RequestId, Time};
+use neap_types::{AccountId, AgentId, MachineId, OfferingId, RequestId, Time};
 
 use crate::{
-    Observation, Policy, Timing,
-    instances::{Instance, InstanceId, Records, Update},
+    Observation, Policy, Standing, Timing,
+    instances::{Entry, Instance, InstanceId, Records, Update},
 };
 use agents::Presence;
 use launches::Launches;
@@ -62,6 +63,7 @@ pub(crate) enum Step {
     Evict { agent: AgentId, reason: Arc<str> },
     Drain { agent: AgentId },
     Retire { instance: InstanceId, agent: AgentId },
+    Restrict { account: AccountId, standing: Standing },
 }
 
 /// What one pass has decided.
@@ -69,6 +71,8 @@ pub(crate) enum Step {
 pub(crate) struct Plan {
     /// To be committed as one batch before the next pass.
     pub(crate) updates: Vec<Update>,
+    /// Part of the same batch.
+    pub(crate) entries: Vec<Entry>,
     pub(crate) steps: Vec<Step>,
     /// When to make another pass if nothing happens.
     pub(crate) wake_at: Time,
@@ -91,6 +95,8 @@ pub(crate) struct Reconciler {
     /// Passes in a row for which the workload could not be observed.
     blind_passes: u32,
     told_to_drain: BTreeSet<AgentId>,
+    /// The last word to each account that has a budget.
+    standings: BTreeMap<AccountId, Standing>,
     retirements: BTreeMap<InstanceId, bool>,
     failed_terminations: BTreeMap<InstanceId, Arc<str>>,
 }
@@ -110,6 +116,7 @@ impl Reconciler {
             presences: BTreeMap::new(),
             blind_passes: 0,
             told_to_drain: BTreeSet::new(),
+            standings: BTreeMap::new(),
             retirements: BTreeMap::new(),
             failed_terminations: BTreeMap::new(),
         }
@@ -166,6 +173,7 @@ impl Reconciler {
         self.expire_launches(&mut pass);
         self.follow_agents(&mut pass);
         self.settle_departures(&mut pass);
+        self.mind_money(&mut pass);
         if self.is_ending {
             for instance in pass.select(|status| !status.is_final()) {
                 pass.end(&instance, "the fleet is ending");
@@ -173,6 +181,7 @@ impl Reconciler {
         } else {
             self.scale(&mut pass);
         }
+        self.open_bills(&mut pass);
         self.ask_to_leave(&mut pass);
         self.terminate(&mut pass);
         self.evict(&mut pass);

@@ -7,7 +7,7 @@ use neap_types::{AccountId, MachineId, Time};
 use super::{Plan, Step};
 use crate::{
     Agent, Observation,
-    instances::{Change, Instance, InstanceId, Records, Status, Update},
+    instances::{Change, Entry, Instance, InstanceId, Records, Status, Update},
     sizing::Allowance,
 };
 
@@ -35,6 +35,7 @@ pub(super) struct Pass<'a> {
     instances: BTreeMap<MachineId, InstanceId>,
     agents: BTreeMap<&'a MachineId, &'a Agent>,
     updates: Vec<Update>,
+    entries: Vec<Entry>,
     steps: Vec<Step>,
     wake_at: Time,
     newest_doubt: Option<Time>,
@@ -61,6 +62,7 @@ impl<'a> Pass<'a> {
             agents: agents.filter_map(|it| Some((it.machine.as_ref()?, it))).collect(),
             draft,
             updates: Vec::new(),
+            entries: Vec::new(),
             steps: Vec::new(),
             wake_at,
             newest_doubt: None,
@@ -124,6 +126,15 @@ impl<'a> Pass<'a> {
         self.updates.push(update);
     }
 
+    /// Entries do not show in the draft.
+    pub(super) fn enter(&mut self, entry: Entry) {
+        self.entries.push(entry);
+    }
+
+    pub(super) fn has_entries(&self) -> bool {
+        !self.entries.is_empty()
+    }
+
     pub(super) fn step(&mut self, step: Step) {
         self.steps.push(step);
     }
@@ -154,7 +165,14 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn finish(self, all_ended: bool) -> Plan {
-        let Self { updates, steps, wake_at, problem, .. } = self;
-        Plan { updates, steps, wake_at, problem: problem.map(|(_, sentence)| sentence), all_ended }
+        let Self { updates, entries, steps, wake_at, problem, .. } = self;
+        Plan {
+            updates,
+            entries,
+            steps,
+            wake_at,
+            problem: problem.map(|(_, sentence)| sentence),
+            all_ended,
+        }
     }
 }

@@ -1,14 +1,17 @@
 //! Taking jobs in, readying their stages and stopping them.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use neap_types::{Money, Time};
+use neap_types::Time;
 
 use super::{Effect, Order, Scheduler};
 use crate::{
     Event, Failure, JobId, JobKey, JobSpec, JobStatus, Plan, Source, Stage, StageId, StageSpec,
     ledger::TaskStatus,
 };
+
+/// A waiting command is back with a new leader well within this.
+const RETURN_GRACE: Duration = Duration::from_secs(1);
 
 impl Scheduler {
     /// Records a valid job. It runs once it is attached.
@@ -32,20 +35,20 @@ impl Scheduler {
         }
     }
 
-    /// Gives the job another budget.
-    pub fn set_budget(&mut self, job: JobId, budget: Option<Money>) {
-        self.record(Event::BudgetSet { job, budget });
-    }
-
     /// Lets the job run.
     pub fn attach(&mut self, job: JobId) {
         self.attached.insert(job);
         self.winding_down.remove(&job);
+        // The fleet should see all of the job's work at once, or it would plan for a part.
+        self.prepare_stages();
     }
 
     /// Stops the job's attempts and starts no more. What is committed stays.
     pub fn detach(&mut self, now: Time, job: JobId) {
         self.attached.remove(&job);
+        if !self.ledger.job(job).is_some_and(|job| job.is_resumable()) {
+            self.confinements.remove(&job);
+        }
         self.winding_down.insert(job, now);
     }
 
@@ -68,7 +71,7 @@ impl Scheduler {
             let may_go_on = || (0..record.stages.len()).any(|position| record.is_ready(position));
             record.running_tasks() == 0
                 && !self.is_publishing(job)
-                && !(self.is_attached(job) && may_go_on())
+                && !(self.may_run(job) && may_go_on())
         })
     }
 
@@ -83,10 +86,11 @@ impl Scheduler {
         }
     }
 
-    /// The ready stages of attached jobs.
+    /// The ready stages of the jobs that may run.
     pub(super) fn running_stages(&self) -> impl Iterator<Item = (StageId, &StageSpec, &Stage)> {
         let jobs = self.attached.iter().filter_map(|&job| self.ledger.job(job));
-        jobs.flat_map(|job| job.each_stage().filter(|(id, ..)| job.is_ready(id.position.into())))
+        jobs.filter(|job| !job.over_budget)
+            .flat_map(|job| job.each_stage().filter(|(id, ..)| job.is_ready(id.position.into())))
     }
 
     /// Whether the stage has not ended and its job is not cancelled.
@@ -120,9 +124,13 @@ impl Scheduler {
         let ledger = &self.ledger;
         self.winding_down
             .retain(|&job, _| ledger.job(job).is_some_and(|it| it.running_tasks() > 0));
+        // A killed command gets longer to return while nobody else wants its workers.
+        let is_room_wanted = !self.winding_down.is_empty()
+            && now >= self.took_over + RETURN_GRACE
+            && self.waiting(now).next().is_some();
         let mut unwanted = Vec::new();
         for job in self.attached.iter().chain(self.winding_down.keys()) {
-            let stopped = self.winding_down.get(job).is_some_and(|&at| at <= now);
+            let stopped = self.winding_down.get(job).is_some_and(|&at| at <= now || is_room_wanted);
             let stages = ledger.job(*job).into_iter().flat_map(|job| job.each_stage());
             for (id, _, stage) in stages.filter(|(_, _, stage)| stage.running > 0) {
                 if stopped || !self.is_unfinished(id) {

@@ -1,5 +1,6 @@
 //! The state machine. Each file beside this one adds the decisions of one subject.
 
+mod budgets;
 mod effect;
 mod jobs;
 mod outcomes;
@@ -16,14 +17,15 @@ use std::{
 };
 
 use neap_storage::State;
-use neap_types::{AgentId, Time};
+use neap_types::{AgentId, MachineId, Time};
 
 use crate::{Event, JobId, Ledger, StageId};
+pub use budgets::Restriction;
 pub use effect::{Effect, Order, Publication, PublishOutcome};
 pub use placement::Waiting;
 use publishing::Desk;
 use workers::Worker;
-pub use workers::WorkerView;
+pub use workers::{Running, WorkerView};
 
 /// Decides what runs where, and which attempt of each task counts.
 ///
@@ -38,8 +40,11 @@ pub struct Scheduler {
     attached: BTreeSet<JobId>,
     /// Jobs that are not attached but have attempts, with the time at which those are stopped.
     winding_down: BTreeMap<JobId, Time>,
+    /// For each job that has heard what its budget allows, the only machines that it may use.
+    confinements: BTreeMap<JobId, Option<BTreeSet<MachineId>>>,
     preparing: BTreeSet<StageId>,
     desks: BTreeMap<StageId, Desk>,
+    took_over: Time,
     advanced: Time,
     events: Vec<Event>,
     effects: VecDeque<Effect>,
@@ -58,6 +63,8 @@ impl Scheduler {
             attached: BTreeSet::new(),
             preparing: BTreeSet::new(),
             desks: BTreeMap::new(),
+            confinements: BTreeMap::new(),
+            took_over: now,
             advanced: now,
             events: Vec::new(),
             effects: VecDeque::new(),

@@ -108,7 +108,11 @@ impl Scheduler {
             PublishOutcome::Conflict(schema, cause) => {
                 // Left as winners, they would fail every resume, even with a corrected command.
                 let tasks = self.tasks_whose_schema(stage, |theirs| *theirs == schema);
-                let cause = format!("task {}: {cause}", tasks.first().unwrap_or(&0));
+                let cause = format!(
+                    "task {}: {cause}. If it is the earlier parts that are wrong, remove the output \
+                     folder to start afresh",
+                    tasks.first().unwrap_or(&0)
+                );
                 self.revoke(stage, tasks);
                 self.fail_stage(now, stage, Failure::new(cause));
             }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use neap_storage::State;
-use neap_types::{Resources, Term, Time};
+use neap_types::{Money, Resources, Term, Time};
 
 use crate::*;
 
@@ -71,6 +71,19 @@ impl Scene {
     fn join(&mut self, agent: &str, resources: &str, held: &[AttemptId]) {
         let (resources, held) = (resources.parse().unwrap(), held.iter().copied().collect());
         self.scheduler.join(self.now, &agent.into(), None, resources, &held);
+    }
+
+    /// A worker on a launched machine of the same name.
+    fn launch(&mut self, name: &str, resources: &str) {
+        let (machine, resources) = (Some(name.into()), resources.parse().unwrap());
+        self.scheduler.join(self.now, &name.into(), machine, resources, &BTreeSet::new());
+    }
+
+    fn restrict(&mut self, budget: u64, machines: &[&str], vacate: &[&str], exhausted: bool) {
+        let set = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
+        let (budget, confined_to, vacate) =
+            (Money::from_nanos(budget), Some(set(machines)), set(vacate));
+        self.scheduler.restrict(STAGE.job, Restriction { budget, confined_to, vacate, exhausted });
     }
 
     fn finish(&mut self, agent: &str, attempt: AttemptId, outcome: Outcome) {
@@ -144,6 +157,70 @@ fn tasks_are_packed_densely_and_kept_off_gpus() {
 }
 
 #[test]
+fn a_machine_gets_the_tasks_that_it_was_bought_for() {
+    let mut scene = Scene::with_job(stage(2, "cpu=1"));
+    scene.submit(stage(1, "cpu=2"));
+    scene.launch("even", "cpu=2");
+    scene.check("");
+    scene.scheduler.prefer(&"even".into(), vec![(Resources::cpus(2), 1)]);
+    scene.check("even: run 2:0.1");
+}
+
+#[test]
+fn a_job_with_a_budget_runs_only_where_it_is_allowed_to() {
+    let mut scene = Scene::with_job(stage(9, "cpu=1"));
+    scene.scheduler.set_budget(STAGE.job, Some(Money::from_nanos(5)));
+    scene.launch("dear", "cpu=1");
+    scene.launch("paid", "cpu=1");
+    scene.join("free", "cpu=1", &[]);
+    scene.check("free: run 1:0.1");
+    scene.restrict(5, &["paid"], &[], false);
+    scene.check("paid: run 1:1.1");
+    scene.restrict(5, &[], &["paid"], false);
+    scene.check("paid: stop 1:1.1");
+}
+
+#[test]
+fn a_job_pauses_on_its_present_budget_only_and_goes_on_with_a_higher_one() {
+    let mut scene = Scene::with_job(stage(9, "cpu=1"));
+    scene.scheduler.set_budget(STAGE.job, Some(Money::from_nanos(5)));
+    scene.restrict(4, &[], &[], true);
+    assert_eq!(scene.state(), JobState::Running);
+    scene.restrict(5, &[], &[], true);
+    scene.restart();
+    scene.scheduler.attach(STAGE.job);
+    scene.join("a", "cpu=1", &[]);
+    scene.check("");
+    assert!(scene.state() == JobState::Paused && scene.scheduler.is_settled(STAGE.job));
+    scene.scheduler.set_budget(STAGE.job, Some(Money::from_nanos(6)));
+    scene.check("a: run 1:0.1");
+}
+
+#[test]
+fn an_interrupted_worker_gets_no_more_and_its_tasks_are_not_blamed() {
+    let mut scene = Scene::with_job(stage(1, "cpu=1"));
+    for number in 1..=30 {
+        let name = format!("w{number}");
+        scene.launch(&name, "cpu=1");
+        scene.check(&format!("{name}: run 1:0.{number}"));
+        scene.scheduler.interrupt(&name.into());
+        scene.wait(11, &[]);
+    }
+}
+
+#[test]
+fn a_job_whose_command_is_away_makes_room_for_one_that_waits() {
+    let mut scene = Scene::with_job(stage(1, "cpu=1"));
+    scene.join("a", "cpu=1", &[]);
+    scene.restart();
+    scene.join("a", "cpu=1", &[attempt(0, 1)]);
+    scene.submit(stage(1, "cpu=1"));
+    scene.check("");
+    scene.wait(1, &["a"]);
+    scene.check("a: stop 1:0.1");
+}
+
+#[test]
 fn jobs_share_the_workers() {
     let mut scene = Scene::with_job(stage(9, "cpu=1"));
     scene.submit(stage(9, "cpu=1"));
@@ -195,6 +272,7 @@ fn a_task_that_keeps_taking_its_worker_down_fails() {
         assert_eq!(scene.state(), JobState::Running);
         scene.join(&format!("w{number}"), "cpu=1", &[]);
         scene.commit();
+        scene.scheduler.disconnect(&format!("w{number}").into());
         scene.scheduler.evict(scene.now, &format!("w{number}").into());
     }
     assert_eq!(scene.state(), JobState::Failed);

@@ -10,15 +10,23 @@ use neap_types::{AgentId, MachineId, Resources, Time};
 use super::{Order, Scheduler};
 use crate::{AttemptId, Event, Member, StageId, ledger::TaskStatus};
 
+/// The fleet says it within milliseconds, unless it is in trouble.
+const MIX_PATIENCE: Duration = Duration::from_secs(2);
+
 /// What the leader alone knows of a member.
 #[derive(Debug)]
 pub(super) struct Worker {
+    pub(super) machine: Option<MachineId>,
     pub(super) total: Resources,
     pub(super) free: Resources,
     attempts: BTreeMap<AttemptId, Holding>,
     /// Refused attempts that it has yet to stop. They use an unknown share of it.
     strays: BTreeSet<AttemptId>,
+    /// How many tasks of each size its machine was bought for, once that has been said.
+    mix: Option<Vec<(Resources, u64)>>,
+    joined: Time,
     connected: bool,
+    interrupted: bool,
     draining: bool,
     retired: bool,
     heard: Time,
@@ -28,6 +36,7 @@ pub(super) struct Worker {
 struct Holding {
     /// Kept here because resuming may change the stage's request.
     resources: Resources,
+    since: Time,
     rows_read: u64,
     stopping: bool,
 }
@@ -45,11 +54,30 @@ pub struct WorkerView<'a> {
     pub busy: bool,
     /// Whether it is in touch.
     pub connected: bool,
+    /// Whether its machine is about to be taken back.
+    pub interrupted: bool,
+}
+
+/// An attempt on a worker.
+#[derive(Clone, Copy, Debug)]
+pub struct Running<'a> {
+    /// Whose it is.
+    pub stage: StageId,
+    /// What it uses.
+    pub resources: &'a Resources,
+    /// When it started.
+    pub since: Time,
+    /// How long the stage's tasks have taken on average.
+    pub duration: Option<Duration>,
 }
 
 impl Worker {
     fn expected(member: &Member, now: Time) -> Self {
         Self {
+            machine: member.machine.clone(),
+            mix: None,
+            joined: now,
+            interrupted: false,
             total: member.resources.clone(),
             free: member.resources.clone(),
             attempts: BTreeMap::new(),
@@ -69,8 +97,27 @@ impl Worker {
         !self.attempts.is_empty()
     }
 
-    pub(super) fn hold(&mut self, attempt: AttemptId, resources: &Resources) {
-        let holding = Holding { resources: resources.clone(), rows_read: 0, stopping: false };
+    pub(super) fn attempts(&self) -> impl Iterator<Item = AttemptId> {
+        self.attempts.keys().copied()
+    }
+
+    /// Whether it has just come from a launch, and has yet to hear what it was bought for.
+    pub(super) fn awaits_mix(&self, now: Time) -> bool {
+        self.machine.is_some() && self.mix.is_none() && now < self.joined + MIX_PATIENCE
+    }
+
+    /// Whether it was bought for more tasks of this size than it has.
+    pub(super) fn has_planned_room(&self, need: &Resources) -> bool {
+        let planned =
+            self.mix.iter().flatten().filter(|(size, _)| size == need).map(|(_, count)| count);
+        let held = || self.attempts.values().filter(|it| it.resources == *need).count() as u64;
+        let planned: u64 = planned.sum();
+        planned > 0 && planned > held()
+    }
+
+    pub(super) fn hold(&mut self, attempt: AttemptId, resources: &Resources, since: Time) {
+        let holding =
+            Holding { resources: resources.clone(), since, rows_read: 0, stopping: false };
         self.attempts.insert(attempt, holding);
         self.free.subtract(resources, 1);
     }
@@ -128,7 +175,7 @@ impl Scheduler {
             match self.adoptable(attempt).filter(|need| !worker.retired && need.fits(&worker.free))
             {
                 Some(need) => {
-                    worker.hold(attempt, need);
+                    worker.hold(attempt, need, now);
                     self.record(Event::Started { attempt, agent: agent.clone(), at: now });
                     let job = attempt.task.stage.job;
                     if !self.is_attached(job) {
@@ -163,6 +210,18 @@ impl Scheduler {
         self.workers.entry(agent.clone()).and_modify(|worker| worker.connected = false);
     }
 
+    /// Notes that the worker's machine is about to be taken back, through no fault of its tasks. Says
+    /// whether that is news.
+    pub fn interrupt(&mut self, agent: &AgentId) -> bool {
+        self.drain(agent);
+        self.workers.get_mut(agent).is_some_and(|it| !std::mem::replace(&mut it.interrupted, true))
+    }
+
+    /// Notes how many tasks of each size the worker's machine was bought for.
+    pub fn prefer(&mut self, agent: &AgentId, mix: Vec<(Resources, u64)>) {
+        self.workers.entry(agent.clone()).and_modify(|worker| worker.mix = Some(mix));
+    }
+
     /// Gives the worker no new tasks, so that it can be retired once it has finished its own.
     pub fn drain(&mut self, agent: &AgentId) {
         self.workers.entry(agent.clone()).and_modify(|worker| worker.draining = true);
@@ -186,9 +245,10 @@ impl Scheduler {
     pub fn evict(&mut self, now: Time, agent: &AgentId) {
         let Some(worker) = self.workers.get_mut(agent) else { return };
         worker.free.clone_from(&worker.total);
-        for (attempt, holding) in std::mem::take(&mut worker.attempts) {
-            self.lose_with_worker(now, attempt, !holding.stopping);
-        }
+        // One that is still in touch is being ended on purpose.
+        let is_blameless = worker.interrupted || worker.connected;
+        let attempts = std::mem::take(&mut worker.attempts);
+        self.lose_all(now, attempts, is_blameless);
         self.retire(agent);
     }
 
@@ -201,7 +261,19 @@ impl Scheduler {
                 free: &worker.free,
                 busy: worker.is_busy(),
                 connected: worker.connected,
+                interrupted: worker.interrupted,
             })
+        })
+    }
+
+    /// The attempts on one worker.
+    pub fn running_on(&self, agent: &AgentId) -> impl Iterator<Item = Running<'_>> {
+        let attempts = self.workers.get(agent).into_iter().flat_map(|worker| &worker.attempts);
+        attempts.map(|(attempt, holding)| Running {
+            stage: attempt.task.stage,
+            resources: &holding.resources,
+            since: holding.since,
+            duration: self.ledger.stage(attempt.task.stage).and_then(|(_, it)| it.mean_duration()),
         })
     }
 
@@ -216,10 +288,10 @@ impl Scheduler {
         }
         for (id, spec, stage) in self.ledger.jobs().flat_map(|job| job.each_stage()) {
             for (&index, task) in &stage.open {
-                if let TaskStatus::Running { agent, .. } = &task.status
+                if let TaskStatus::Running { agent, since } = &task.status
                     && let Some(worker) = self.workers.get_mut(agent)
                 {
-                    worker.hold(id.task(index).attempt(task.attempts), &spec.resources);
+                    worker.hold(id.task(index).attempt(task.attempts), &spec.resources, *since);
                 }
             }
         }
@@ -241,11 +313,16 @@ impl Scheduler {
             }
         }
         for agent in silent {
-            let attempts = self.workers.remove(&agent).into_iter().flat_map(|it| it.attempts);
-            for (attempt, holding) in attempts {
-                self.lose_with_worker(now, attempt, !holding.stopping);
+            if let Some(worker) = self.workers.remove(&agent) {
+                self.lose_all(now, worker.attempts, worker.interrupted);
             }
             self.record(Event::Left { agent });
+        }
+    }
+
+    fn lose_all(&mut self, now: Time, attempts: BTreeMap<AttemptId, Holding>, is_blameless: bool) {
+        for (attempt, holding) in attempts {
+            self.lose_with_worker(now, attempt, !is_blameless && !holding.stopping);
         }
     }
 

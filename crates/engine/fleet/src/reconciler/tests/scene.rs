@@ -86,8 +86,10 @@ impl Scene {
                     None => moves.push((status, 1)),
                 }
             }
-            if !plan.updates.is_empty() {
-                self.records = Arc::new(self.records.after(plan.updates, self.now).unwrap().0);
+            if !plan.updates.is_empty() || !plan.entries.is_empty() {
+                let (records, _) =
+                    self.records.after(plan.updates, plan.entries, self.now).unwrap();
+                self.records = Arc::new(records);
             }
             (self.problem, self.all_ended) = (plan.problem, plan.all_ended);
             for step in plan.steps {
@@ -111,6 +113,7 @@ impl Scene {
                 self.seen().agents.retain(|it| it.id != agent);
                 return Some(format!("evict {agent}"));
             }
+            Step::Restrict { account, .. } => return Some(format!("restrict {account}")),
             Step::Drain { agent } => return Some(format!("drain {agent}")),
             Step::Retire { agent, .. } => return Some(format!("retire {agent}")),
         };
@@ -272,7 +275,7 @@ impl Scene {
     pub(super) fn record(&mut self, change: Change) -> &mut Self {
         let update = |id| crate::instances::Update::new(id, change.clone(), "by hand");
         let updates = self.records.instances().map(|it| update(it.id)).collect();
-        self.records = Arc::new(self.records.after(updates, self.now).unwrap().0);
+        self.records = Arc::new(self.records.after(updates, Vec::new(), self.now).unwrap().0);
         self
     }
 }
