@@ -56,7 +56,8 @@ impl Control {
                 endings = orders.endings;
                 self.reconciler.end_all();
             }
-            let Plan { updates, entries, steps, wake_at, problem, all_ended } = self.plan().await;
+            let Plan { updates, entries, steps, wake_at, problem, outlook, all_ended } =
+                self.plan().await;
 
             // An agent is evicted before its machine can end, so that no task is blamed for it.
             let (after_commit, at_once): (Vec<_>, _) =
@@ -69,7 +70,7 @@ impl Control {
             let has_answers = !after_commit.is_empty();
             self.take(after_commit).await;
 
-            let status = FleetStatus::new(&self.manager.read(), problem);
+            let status = FleetStatus::new(&self.manager.read(), problem).with(outlook);
             self.progress.send_modify(|progress| {
                 progress.status = status;
                 progress.endings = if all_ended { endings } else { progress.endings };
@@ -102,6 +103,7 @@ impl Control {
         match step {
             Step::ReadOfferings => self.queries.send(Query::Offerings).await.ok()?,
             Step::List => self.queries.send(Query::Listing).await.ok()?,
+            Step::Prefer { agent, mix } => self.in_time(workload?.prefer(&agent, &mix)).await?,
             Step::Evict { agent, reason } => {
                 tracing::debug!(%agent, "evicting: {reason}");
                 self.in_time(workload?.evict(&agent)).await?;

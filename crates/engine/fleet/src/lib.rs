@@ -43,6 +43,7 @@
 //! # }
 //! ```
 
+pub mod adaptive;
 mod calls;
 mod control;
 mod error;
@@ -61,6 +62,6 @@ pub use error::FleetError;
 pub use fleet::{Fleet, FleetBuilder};
 pub use policy::{Policy, PoolPolicy};
 pub use purge::purge;
-pub use status::FleetStatus;
+pub use status::{Decision, FleetStatus, UnmetDemand};
 pub use timing::{Backoff, Timing};
 pub use workload::{Agent, Demand, Mix, Observation, Standing, Task, Workload};

@@ -24,14 +24,14 @@ pub struct PoolPolicy {
     name: PoolName,
     pub(crate) min: u32,
     max: Option<u32>,
-    pub(crate) idle: Duration,
+    pub(crate) idle: Option<Duration>,
     pub(crate) max_price: Option<Money>,
 }
 
 impl PoolPolicy {
-    /// A pool with no minimum and no maximum, whose machines are retired after two idle minutes.
+    /// A pool with no minimum and no maximum.
     pub fn new(name: PoolName) -> Self {
-        Self { name, min: 0, max: None, idle: Duration::from_secs(120), max_price: None }
+        Self { name, min: 0, max: None, idle: None, max_price: None }
     }
 
     /// Keeps this many machines even with no work. It wins over a lower maximum.
@@ -49,12 +49,13 @@ impl PoolPolicy {
         Self { max_price: Some(price), ..self }
     }
 
-    /// Retires a machine that has had no task for this long.
+    /// Retires a machine that has had no task for this long. The default is half the time of a
+    /// boot, and at least ten seconds.
     pub fn idle(self, idle: Duration) -> Self {
-        Self { idle, ..self }
+        Self { idle: Some(idle), ..self }
     }
 
-    pub(crate) fn limit(&self) -> u32 {
-        self.max.unwrap_or(u32::MAX).max(self.min)
+    pub(crate) fn limit(&self) -> Option<u32> {
+        self.max.map(|max| max.max(self.min))
     }
 }

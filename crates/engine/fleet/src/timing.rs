@@ -10,6 +10,8 @@ use neap_types::Money;
 pub struct Timing {
     /// The time between passes while the workload changes without pause.
     pub pass_gap: Duration,
+    /// The time between ticks of the adaptive rule. A spare machine is closed at its third.
+    pub tick: Duration,
     /// The time between listings while nothing is in doubt.
     pub listing_interval: Duration,
     /// The time between listings just after a launch, a termination or an agent's disconnection.
@@ -39,6 +41,8 @@ pub struct Timing {
     pub settle_interval: Duration,
     /// How long a machine may take to bring up its agent.
     pub boot_timeout: Duration,
+    /// How long a machine may stay idle while tasks that fit it are waiting.
+    pub work_timeout: Duration,
     /// The pause in a pool's launches once its machines keep failing to start.
     pub setup_retry: Backoff,
     /// How long an offering is avoided after it is sold out or over a quota.
@@ -61,6 +65,7 @@ impl Timing {
         let (millis, seconds) = (Duration::from_millis, Duration::from_secs);
         Self {
             pass_gap: millis(20),
+            tick: millis(100),
             listing_interval: seconds(1),
             listing_gap: millis(2),
             listing_lag: Duration::ZERO,
@@ -74,6 +79,7 @@ impl Timing {
             alone_limit: seconds(30),
             settle_interval: millis(500),
             boot_timeout: seconds(60),
+            work_timeout: seconds(30),
             setup_retry: Backoff::new(millis(500), seconds(30)),
             bar: seconds(2),
             rejoin_grace: seconds(10),
@@ -89,6 +95,7 @@ impl Timing {
         let seconds = Duration::from_secs;
         Self {
             pass_gap: Duration::from_millis(500),
+            tick: seconds(5),
             listing_interval: seconds(10),
             listing_gap: seconds(5),
             listing_lag: seconds(300),
@@ -102,6 +109,7 @@ impl Timing {
             alone_limit: seconds(900),
             settle_interval: seconds(30),
             boot_timeout: seconds(600),
+            work_timeout: seconds(180),
             setup_retry: Backoff::new(seconds(60), seconds(1800)),
             bar: seconds(180),
             rejoin_grace: seconds(60),

@@ -8,7 +8,7 @@ use neap_types::{Money, OfferingId, PoolName, Resources};
 use super::{Plan, model::Model, report::report, solve::solve};
 
 /// Tasks that must all run at once, the room that there is, and what may be bought.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Problem {
     pub(super) offerings: Vec<Offering>,
     pub(super) demands: Vec<(Resources, u64)>,

@@ -1,12 +1,14 @@
-//! Follows each machine's agent: its arrival, its idleness and its loss.
+//! Follows each machine's agent: its idleness, its interruption and its loss.
 
 use neap_types::Time;
 
-use super::{Concern, Pass, Reconciler};
+use super::{Concern, Pass, Reconciler, obstacles::Fault};
 use crate::{
     Agent,
     instances::{Change, Instance, Kind, Status},
 };
+
+const INTERRUPTED: &str = "the provider is about to take it back";
 
 /// What an agent has been doing, and since when.
 #[derive(Clone, Copy)]
@@ -61,31 +63,23 @@ impl Reconciler {
         }
     }
 
-    fn await_agent(&mut self, instance: &Instance, pass: &mut Pass<'_>) {
-        let pool = self.offering_of(instance).map(|offering| offering.pool.clone());
-        if let Some(agent) = pass.agent_of(instance) {
-            let change = Change::Running { agent: agent.id.clone() };
-            pass.update(instance.id, change, "its agent has joined");
-            pool.inspect(|pool| self.obstacles.setup_succeeded(pool));
-            return;
-        }
-        let (since, timeout) = (instance.since().at, self.timing.boot_timeout);
-        if self.is_awaited(instance, pass) || !pass.is_due(since + timeout) {
-            return pass.doubt(since);
-        }
-        let why = format!("no agent joined within {timeout:?}");
-        let change = match instance.status() {
-            Status::Installing => Change::InstallFailed,
-            _ => Change::AllocationTimedOut,
-        };
-        pass.update(instance.id, change, &*why);
-        pool.inspect(|pool| self.obstacles.setup_failed(pool, instance.id, &why, pass));
-    }
-
-    fn watch_agent(&self, instance: &Instance, pass: &mut Pass<'_>) -> Presence {
-        let condition = Condition::of(pass.agent_of(instance));
+    fn watch_agent(&mut self, instance: &Instance, pass: &mut Pass<'_>) -> Presence {
+        let agent = pass.agent_of(instance);
+        let condition = Condition::of(agent);
         let earlier = self.presences.get(&instance.id).filter(|it| it.condition == condition);
         let since = earlier.map_or(pass.now, |earlier| earlier.since);
+        if earlier.is_none()
+            && condition == Condition::Busy
+            && self.loads.contains_key(&instance.id)
+        {
+            let pool = self.offering_of(instance).map(|offering| offering.pool.clone());
+            pool.inspect(|pool| self.obstacles.clear(pool, Fault::Unused));
+        }
+        agent.inspect(|agent| self.learn_size(instance, agent));
+        if agent.is_some_and(|agent| agent.interrupted) && instance.status() != Status::Draining {
+            pass.update(instance.id, Change::Draining, INTERRUPTED);
+            self.decisions.note(pass.now, instance, -1, INTERRUPTED);
+        }
         if matches!(condition, Condition::Disconnected | Condition::Absent) {
             pass.doubt(since);
         }

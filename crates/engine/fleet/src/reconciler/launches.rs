@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, mem};
 use neap_cloud::{Grant, Grants, Shortfall};
 use neap_types::{MachineId, OfferingId, RequestId, Time};
 
-use super::{Concern, LaunchOutcome, Pass, Reconciler};
+use super::{Concern, LaunchOutcome, Pass, Reconciler, obstacles::Fault};
 use crate::instances::{Change, InstanceId, Kind, Status};
 
 /// Within the burst of five calls that EC2 allows. Further instances wait, and go together.
@@ -145,7 +145,7 @@ impl Reconciler {
             Some(Shortfall::Failed(why)) => {
                 let known = self.offerings.value().and_then(|all| all.get(offering));
                 if let Some((known, &instance)) = known.zip(unserved.first()) {
-                    self.obstacles.setup_failed(&known.pool, instance, why, pass);
+                    self.obstacles.strike(&known.pool, Fault::Start, instance, why, pass);
                 }
                 let reason = format!("{offering} could not be started: {why}");
                 self.obstacles.bar(offering, pass.now + self.timing.setup_retry.after(1), &reason);

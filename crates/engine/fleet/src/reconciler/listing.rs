@@ -2,7 +2,7 @@
 
 use neap_cloud::{Machine, MachineState};
 
-use super::{Concern, Pass, Reconciler, launches::Vacancies};
+use super::{Concern, Pass, Reconciler, launches::Vacancies, obstacles::Fault};
 use crate::instances::{Change, Kind, Stamp, Status};
 
 impl Reconciler {
@@ -34,7 +34,7 @@ impl Reconciler {
                 && let Some(offering) = offering.and_then(|(all, id)| all.get(id))
             {
                 let why = format!("{id} ended before its agent joined");
-                self.obstacles.setup_failed(&offering.pool, instance.id, &why, pass);
+                self.obstacles.strike(&offering.pool, Fault::Start, instance.id, &why, pass);
             }
         }
     }

@@ -2,11 +2,15 @@
 //! The main type is [`Reconciler`].
 //!
 //! It makes no call and reads no clock. What it remembers between passes is only what a new leader
-//! can safely start without: the last listing, idle times and pauses.
+//! can safely start without: the last listing, idle times, pauses and measurements.
 
+mod adapting;
 mod agents;
+mod arrivals;
+mod decisions;
 mod departures;
 mod launches;
+mod lessons;
 mod listing;
 mod money;
 mod obstacles;
@@ -22,14 +26,18 @@ use std::{
 };
 
 use neap_cloud::{Grants, Machine, Offering};
-use neap_types::{AccountId, AgentId, MachineId, OfferingId, RequestId, Time};
+use neap_types::{AccountId, AgentId, MachineId, Money, OfferingId, RequestId, Time};
 
 use crate::{
-    Observation, Policy, Standing, Timing,
+    Mix, Observation, Policy, Standing, Timing, UnmetDemand,
     instances::{Entry, Instance, InstanceId, Records, Update},
+    sizing::{Load, Memo},
 };
+use adapting::Pace;
 use agents::Presence;
+pub(crate) use decisions::Decisions;
 use launches::Launches;
+use lessons::Lessons;
 use obstacles::Obstacles;
 use pass::{Concern, Pass};
 use polling::Poll;
@@ -60,6 +68,7 @@ pub(crate) enum LaunchOutcome {
 pub(crate) enum Step {
     ReadOfferings,
     List,
+    Prefer { agent: AgentId, mix: Mix },
     Evict { agent: AgentId, reason: Arc<str> },
     Drain { agent: AgentId },
     Retire { instance: InstanceId, agent: AgentId },
@@ -77,8 +86,17 @@ pub(crate) struct Plan {
     /// When to make another pass if nothing happens.
     pub(crate) wake_at: Time,
     pub(crate) problem: Option<String>,
+    pub(crate) outlook: Outlook,
     /// Whether the last order to end every machine is met, once the updates are durable.
     pub(crate) all_ended: bool,
+}
+
+/// The part of the fleet's status that the records do not tell.
+#[derive(Debug, Default)]
+pub(crate) struct Outlook {
+    pub(crate) price_per_hour: Money,
+    pub(crate) unmet: Vec<UnmetDemand>,
+    pub(crate) decisions: Decisions,
 }
 
 pub(crate) struct Reconciler {
@@ -91,6 +109,16 @@ pub(crate) struct Reconciler {
     listing: Poll<BTreeMap<MachineId, Machine>>,
     launches: Launches,
     obstacles: Obstacles,
+    lessons: Lessons,
+    memo: Memo,
+    /// The waiting tasks that are planned on each machine.
+    loads: BTreeMap<InstanceId, Load>,
+    paces: BTreeMap<OfferingId, Pace>,
+    decisions: Decisions,
+    /// The agents whose mix the workload has been told.
+    greeted: BTreeSet<AgentId>,
+    /// Since when each idle machine has had waiting tasks planned on it.
+    unused_since: BTreeMap<InstanceId, Time>,
     presences: BTreeMap<InstanceId, Presence>,
     /// Passes in a row for which the workload could not be observed.
     blind_passes: u32,
@@ -113,6 +141,13 @@ impl Reconciler {
             offerings: Poll::default(),
             listing: Poll::default(),
             launches: Launches::default(),
+            lessons: Lessons::default(),
+            memo: Memo::default(),
+            loads: BTreeMap::new(),
+            paces: BTreeMap::new(),
+            decisions: Decisions::default(),
+            greeted: BTreeSet::new(),
+            unused_since: BTreeMap::new(),
             presences: BTreeMap::new(),
             blind_passes: 0,
             told_to_drain: BTreeSet::new(),
@@ -139,7 +174,8 @@ impl Reconciler {
     pub(crate) fn hear(&mut self, report: Report, now: Time) {
         match report {
             Report::Offerings(answer) => {
-                let answer = answer.map(|all| all.into_iter().map(|it| (it.id.clone(), it)));
+                let correct = |it: Offering| (it.id.clone(), self.lessons.correct(it));
+                let answer = answer.map(|all| all.into_iter().map(correct));
                 self.offerings.hear(answer.map(Iterator::collect), now);
             }
             Report::Listing(answer) => {
@@ -171,6 +207,7 @@ impl Reconciler {
         self.settle_launches(&mut pass);
         self.read_listing(&mut pass);
         self.expire_launches(&mut pass);
+        self.greet_agents(&mut pass);
         self.follow_agents(&mut pass);
         self.settle_departures(&mut pass);
         self.mind_money(&mut pass);
@@ -188,6 +225,8 @@ impl Reconciler {
         self.report_launches(&mut pass);
         self.obstacles.report(&mut pass);
         self.poll(&mut pass);
+        pass.outlook.price_per_hour = self.price_per_hour(&pass);
+        pass.outlook.decisions = self.decisions.clone();
         let all_ended = self.is_ending && self.confirms_all_ended(&pass);
         pass.finish(all_ended)
     }

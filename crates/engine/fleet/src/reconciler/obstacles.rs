@@ -24,7 +24,14 @@ pub(super) struct Obstacles {
     /// Until when, and why.
     bars: BTreeMap<OfferingId, (Time, String)>,
     quotas: Vec<Quota>,
-    setups: BTreeMap<PoolName, Setup>,
+    setups: BTreeMap<(PoolName, Fault), Setup>,
+}
+
+/// How a machine can turn out useless. Each way has its own count of strikes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fault {
+    Start,
+    Unused,
 }
 
 struct Quota {
@@ -85,18 +92,19 @@ impl Obstacles {
         self.quotas.push(Quota { reached_by, offerings, at_once, until });
     }
 
-    pub(super) fn setup_failed(
+    pub(super) fn strike(
         &mut self,
         pool: &PoolName,
+        fault: Fault,
         instance: InstanceId,
         why: &str,
         pass: &Pass<'_>,
     ) {
-        let setup = self.setups.entry(pool.clone()).or_default();
+        let setup = self.setups.entry((pool.clone(), fault)).or_default();
         if instance < setup.next_round {
             return;
         }
-        tracing::warn!(%pool, "a machine failed to start: {why}");
+        tracing::warn!(%pool, "a machine was of no use: {why}");
         setup.strikes += 1;
         (setup.next_round, setup.why) = (pass.records().next_id(), why.to_owned());
         if let Some(further) = setup.strikes.checked_sub(STRIKES_MAX) {
@@ -104,8 +112,8 @@ impl Obstacles {
         }
     }
 
-    pub(super) fn setup_succeeded(&mut self, pool: &PoolName) {
-        self.setups.remove(pool);
+    pub(super) fn clear(&mut self, pool: &PoolName, fault: Fault) {
+        self.setups.remove(&(pool.clone(), fault));
     }
 
     pub(super) fn expire(&mut self, now: Time) {
@@ -119,7 +127,8 @@ impl Obstacles {
     pub(super) fn blocks(&self, offering: &Offering) -> bool {
         self.bars.contains_key(&offering.id)
             || self.quotas.iter().any(|it| it.at_once == 0 && it.offerings.contains(&offering.id))
-            || self.setups.get(&offering.pool).is_some_and(|it| it.paused_until.is_some())
+            || (self.setups.iter())
+                .any(|((pool, _), it)| *pool == offering.pool && it.paused_until.is_some())
     }
 
     pub(super) fn why_barred(&self, offering: &OfferingId) -> Option<&str> {
@@ -143,11 +152,16 @@ impl Obstacles {
                 format!("the account's quota for {reached_by} is reached")
             });
         }
-        for (pool, setup) in self.setups.iter().filter(|(_, it)| it.strikes >= STRIKES_MAX) {
+        for ((pool, fault), setup) in self.setups.iter().filter(|(_, it)| it.strikes >= STRIKES_MAX)
+        {
             let is_paused = setup.paused_until.is_some_and(|until| !pass.is_due(until));
             if is_paused || !pass.select(Status::is_starting).is_empty() {
+                let what = match fault {
+                    Fault::Start => "keep failing to start",
+                    Fault::Unused => "join and are given nothing",
+                };
                 pass.complain(Concern::Setup, || {
-                    format!("machines of the pool `{pool}` keep failing to start: {}", setup.why)
+                    format!("machines of the pool `{pool}` {what}: {}", setup.why)
                 });
             }
         }

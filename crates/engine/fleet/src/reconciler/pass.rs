@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use neap_types::{AccountId, MachineId, Time};
 
-use super::{Plan, Step};
+use super::{Outlook, Plan, Step};
 use crate::{
     Agent, Observation,
     instances::{Change, Entry, Instance, InstanceId, Records, Status, Update},
@@ -30,6 +30,7 @@ pub(super) struct Pass<'a> {
     pub(super) allowances: BTreeMap<AccountId, Allowance>,
     /// Scaling names the accounts that each instance it queues is for, with their weights.
     pub(super) sponsors: BTreeMap<InstanceId, BTreeMap<AccountId, u64>>,
+    pub(super) outlook: Outlook,
     draft: Arc<Records>,
     /// The newest record of each machine.
     instances: BTreeMap<MachineId, InstanceId>,
@@ -58,6 +59,7 @@ impl<'a> Pass<'a> {
             observation,
             allowances: BTreeMap::new(),
             sponsors: BTreeMap::new(),
+            outlook: Outlook::default(),
             instances: instances.collect(),
             agents: agents.filter_map(|it| Some((it.machine.as_ref()?, it))).collect(),
             draft,
@@ -165,13 +167,14 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn finish(self, all_ended: bool) -> Plan {
-        let Self { updates, entries, steps, wake_at, problem, .. } = self;
+        let Self { updates, entries, steps, wake_at, problem, outlook, .. } = self;
         Plan {
             updates,
             entries,
             steps,
             wake_at,
             problem: problem.map(|(_, sentence)| sentence),
+            outlook,
             all_ended,
         }
     }

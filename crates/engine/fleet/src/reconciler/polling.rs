@@ -32,6 +32,10 @@ impl<T> Poll<T> {
         self.last.as_ref().map(|(value, _)| value)
     }
 
+    pub(super) fn value_mut(&mut self) -> Option<&mut T> {
+        self.last.as_mut().map(|(value, _)| value)
+    }
+
     pub(super) fn stamped(&self) -> Option<(&T, Stamp)> {
         self.last.as_ref().map(|(value, asked)| (value, *asked))
     }

@@ -1,19 +1,21 @@
 //! Puts the fleet's situation to [`size`], and turns the answer into moves.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem};
 
-use neap_cloud::{Offering, Shape};
-use neap_types::{OfferingId, Resources};
+use neap_cloud::Offering;
+use neap_types::{Money, OfferingId, Resources};
 
 use super::{Concern, Pass, Reconciler, agents::Condition};
 use crate::{
     Observation,
-    instances::{Change, Instance, Kind, Status},
-    sizing::{Activity, Member, Situation, Sizing, Unmet, size},
+    instances::{Change, Instance, InstanceId, Kind, Status},
+    planner::Reason,
+    sizing::{Activity, Leaver, Member, Situation, Sizing, size},
 };
 
 impl Reconciler {
     pub(super) fn scale(&mut self, pass: &mut Pass<'_>) {
+        let mut memo = mem::take(&mut self.memo);
         // Until the first listing, there may be machines that no record tells of.
         let (Some(observation), Some(offerings), Some(_)) =
             (pass.observation, self.offerings.value(), self.listing.value())
@@ -21,15 +23,20 @@ impl Reconciler {
             return;
         };
         let (situation, awaits_agents) = self.situation(observation, offerings, pass);
-        let sizing = size(&situation);
-        if !awaits_agents {
-            shrink(&sizing, pass);
+        let mut sizing = size(&situation, &mut memo);
+        self.memo = memo;
+        self.report_unmet(&sizing, pass);
+        self.loads = mem::take(&mut sizing.loads);
+        if awaits_agents {
+            sizing.surplus.clear();
+        } else {
+            self.shed(&sizing.over_limit, pass);
+            self.dismiss_unused(pass);
+            sizing.review_at.map(|at| pass.is_due(at));
         }
-        for unmet in &sizing.unmet {
-            self.report_unmet(unmet, pass);
-        }
-        queue(sizing.launch, pass);
+        self.adapt(sizing.orders, &sizing.surplus, pass);
         self.request_queued(pass);
+        pass.outlook.unmet = sizing.unmet;
     }
 
     /// Also tells whether any member is from before this leader, and may yet prove busy.
@@ -39,35 +46,36 @@ impl Reconciler {
         offerings: &'a BTreeMap<OfferingId, Offering>,
         pass: &mut Pass<'_>,
     ) -> (Situation<'a>, bool) {
-        let (barred, on_sale) = offerings.values().partition(|it| self.obstacles.blocks(it));
-        let by_hand = observation.agents.iter().filter(|it| it.machine.is_none() && it.connected);
+        let barred = offerings.values().filter(|it| self.obstacles.blocks(it));
         let mut situation = Situation {
             now: pass.now,
             policy: &self.policy,
-            waiting: &observation.waiting,
-            on_sale,
-            barred,
+            observation,
+            boot_time: self.lessons.boot_time().unwrap_or(self.timing.boot_time),
+            eager: self.timing.eager,
+            notice: self.notice(),
+            offerings,
+            barred: barred.map(|offering| &offering.id).collect(),
             members: Vec::new(),
-            outside_room: by_hand.map(|agent| &agent.free).collect(),
-            lingering: BTreeMap::new(),
+            leavers: Vec::new(),
+            draining: &self.told_to_drain,
             allowances: pass.allowances.clone(),
         };
         let mut awaits_agents = false;
-        for instance in pass.select(|status| !status.is_final()) {
+        for instance in pass.select(is_paid_for) {
             if instance.kind != Kind::Worker {
                 continue;
             }
-            let offering = self.offering_of(&instance);
-            let pool = offering.map(|offering| &offering.pool);
+            let (id, offering) = (instance.id, self.offering_of(&instance));
             let is_awaited = self.is_awaited(&instance, pass);
             if let Some((activity, room)) = self.activity(&instance, offering, is_awaited, pass) {
                 awaits_agents |= is_awaited;
-                situation.members.push(Member { instance: instance.id, pool, room, activity });
-            } else if let Some(pool) = pool
-                && (instance.status() == Status::StopRequested
-                    || instance.failed_terminations().next().is_some())
-            {
-                *situation.lingering.entry(pool).or_default() += 1;
+                let load = self.loads.get(&id);
+                situation.members.push(Member { instance: id, offering, room, activity, load });
+            } else if let Some(offering) = offering {
+                let may_stay = instance.status() == Status::StopRequested
+                    || instance.failed_terminations().next().is_some();
+                situation.leavers.push(Leaver { offering, may_stay });
             }
         }
         (situation, awaits_agents)
@@ -102,53 +110,38 @@ impl Reconciler {
         }
     }
 
-    fn report_unmet(&self, unmet: &Unmet, pass: &mut Pass<'_>) {
-        match unmet {
-            // With no pools, workers are started by hand.
-            Unmet::FitsNoType(task) if !self.policy.pools.is_empty() => {
-                pass.complain(Concern::Demand, || format!("no machine type can hold {task}"));
+    fn shed(&mut self, over_limit: &[InstanceId], pass: &mut Pass<'_>) {
+        const OVER_LIMIT: &str = "its pool is over a limit";
+        for &id in over_limit {
+            let Some(instance) = pass.records().get(id).cloned() else { continue };
+            match instance.status() {
+                Status::Requested => continue,
+                Status::Running => pass.update(id, Change::Draining, OVER_LIMIT),
+                _ => pass.end(&instance, OVER_LIMIT),
             }
-            Unmet::Barred(offering) => {
-                if let Some(why) = self.obstacles.why_barred(offering) {
-                    pass.complain(Concern::Demand, || why.to_owned());
-                }
-            }
-            Unmet::FitsNoType(_) | Unmet::OverLimit => {}
+            self.decisions.note(pass.now, &instance, -1, OVER_LIMIT);
         }
+    }
+
+    fn report_unmet(&self, sizing: &Sizing, pass: &mut Pass<'_>) {
+        // With no pools, workers are started by hand.
+        if let Some(unmet) = sizing.unmet.iter().find(|it| it.reason == Reason::FitsNoType)
+            && !self.policy.pools.is_empty()
+        {
+            let task = &unmet.resources;
+            pass.complain(Concern::Demand, || format!("no machine type can hold {task}"));
+        }
+        if let Some(why) = sizing.missed.iter().find_map(|it| self.obstacles.why_barred(it)) {
+            pass.complain(Concern::Demand, || why.to_owned());
+        }
+    }
+
+    pub(super) fn price_per_hour(&self, pass: &Pass<'_>) -> Money {
+        let paid_for = pass.records().instances().filter(|it| is_paid_for(it.status()));
+        paid_for.filter_map(|it| self.offering_of(it)).map(|offering| offering.price).sum()
     }
 }
 
-fn shrink(sizing: &Sizing, pass: &mut Pass<'_>) {
-    const OVER_LIMIT: &str = "its pool is over its maximum";
-    for &id in &sizing.over_limit {
-        match pass.records().get(id).cloned() {
-            Some(it) if it.status() == Status::Running => {
-                pass.update(id, Change::Draining, OVER_LIMIT);
-            }
-            Some(it) => pass.end(&it, OVER_LIMIT),
-            None => {}
-        }
-    }
-    for &id in &sizing.idle {
-        pass.update(id, Change::StopRequested, "it is idle");
-    }
-    if let Some(at) = sizing.review_at {
-        pass.is_due(at);
-    }
-}
-
-/// Makes the queued instances match `wanted`.
-fn queue(mut wanted: Shape, pass: &mut Pass<'_>) {
-    for instance in pass.select(|status| status == Status::Queued) {
-        match instance.offering.as_ref().and_then(|offering| wanted.get_mut(offering)) {
-            Some(count) if *count > 0 => *count -= 1,
-            _ => pass.end(&instance, "it is no longer wanted"),
-        }
-    }
-    for (offering, count) in wanted {
-        for _ in 0..count {
-            let change = Change::Queued { offering: offering.clone() };
-            pass.insert(change, "waiting work or the pool's minimum needs it");
-        }
-    }
+fn is_paid_for(status: Status) -> bool {
+    status != Status::Queued && !status.is_final()
 }

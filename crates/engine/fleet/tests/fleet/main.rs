@@ -1,5 +1,6 @@
 //! The fleet and its instance manager, through their public API and on the memory backend.
 
+mod adaptive;
 mod chaos;
 mod driver;
 mod instances;

@@ -139,7 +139,9 @@ impl Reconciler {
             |size| waiting().any(|demand| demand.count > 0 && demand.resources.fits(size));
         let offerings = self.offerings.value().into_iter().flat_map(|all| all.values());
         let cheapest = offerings
-            .filter(|it| self.policy.pools.get(&it.pool).is_some_and(|pool| pool.limit() > 0))
+            .filter(|it| {
+                self.policy.pools.get(&it.pool).is_some_and(|pool| pool.limit() != Some(0))
+            })
             .filter_map(|offering| holds_a_task(&offering.resources).then_some(offering.price))
             .min();
         let mut by_hand = observation.agents.iter().filter(|agent| agent.machine.is_none());

@@ -1,8 +1,9 @@
 //! One test for each situation that the reconciler must get right.
 
+mod scaling;
 mod scene;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use neap_cloud::Shortfall;
 use neap_types::Resources;
@@ -88,7 +89,14 @@ fn a_launch_whose_demand_vanishes_is_kept_and_its_machine_ended() {
     let mut scene = Scene::requested(1);
     scene.waiting(0).check("");
     scene.grant().list(1).join(1).idle(1).check("1 Allocated, 1 Running");
-    scene.after(120).check("1 StopRequested, retire a1");
+    scene.after(110).strikes().check("1 StopRequested, retire a1");
+}
+
+#[test]
+fn a_machine_that_appears_after_its_demand_has_vanished_is_ended_while_it_boots() {
+    let mut scene = Scene::requested(1);
+    scene.waiting(0).strikes().check("").grant().check("1 Allocated");
+    scene.strikes().check("1 Terminating");
 }
 
 #[test]
@@ -171,9 +179,13 @@ fn a_machine_that_never_joins_times_out() {
         [(None, "AllocationTimedOut"), (Some(Change::Installing), "InstallFailed")]
     {
         let mut scene = Scene::requested(1);
-        scene.grant().list(1).waiting(0).check("1 Allocated");
+        scene.grant().list(1).check("1 Allocated");
         change.map(|change| scene.record(change));
-        scene.after(599).check("").after(1).check(&format!("1 {expected}, 1 Terminating"));
+        scene
+            .after(599)
+            .check("")
+            .after(1)
+            .check(&format!("1 {expected}, 1 Queued, 1 Requested, 1 Terminating"));
     }
 }
 
@@ -199,7 +211,7 @@ fn a_machine_that_will_not_end_counts_against_the_maximum() {
 #[test]
 fn an_unanswered_retirement_times_out() {
     let mut scene = Scene::running(1);
-    scene.idle(1).check("").after(120).check("1 StopRequested, retire a1");
+    scene.idle(1).check("").after(110).strikes().check("1 StopRequested, retire a1");
     scene.after(10).check("1 Running");
 }
 
@@ -295,7 +307,7 @@ fn a_lowered_limit_cancels_unstarted_launches_before_it_drains() {
 fn idle_machines_are_retired_down_to_the_minimum() {
     let mut scene = Scene::running(2);
     scene.policy(pool().min(1)).idle(1).check("").after(1).idle(2).check("");
-    scene.after(118).check("").after(2).check("1 StopRequested, retire a1");
+    scene.after(109).strikes().check("1 StopRequested, retire a1");
     scene.retired(true).check("1 Draining, 1 Terminating, evict a1").after(200).check("");
 }
 
@@ -304,6 +316,7 @@ fn an_idle_machine_is_kept_for_work_that_is_about_to_land() {
     let mut scene = Scene::running(2);
     scene.policy(pool().idle(Duration::ZERO)).idle(1).idle(2).waiting(1);
     scene
+        .strikes()
         .check("1 StopRequested, retire a2")
         .retired(true)
         .check("1 Draining, 1 Terminating, evict a2");
@@ -312,7 +325,7 @@ fn an_idle_machine_is_kept_for_work_that_is_about_to_land() {
 #[test]
 fn a_refused_retirement_keeps_the_machine() {
     let mut scene = Scene::running(1);
-    scene.policy(pool().idle(Duration::ZERO)).idle(1).check("1 StopRequested, retire a1");
+    scene.policy(pool().idle(Duration::ZERO)).idle(1).strikes().check("1 StopRequested, retire a1");
     scene.retired(false).check("1 Running");
 }
 
@@ -329,7 +342,7 @@ fn a_new_leader_waits_for_agents_and_launches_no_duplicates() {
 fn a_new_leader_waits_before_it_scales_down() {
     let mut scene = Scene::running(1);
     scene.new_leader().policy(pool().idle(Duration::ZERO)).idle(1).check("");
-    scene.after(60).check("1 StopRequested, retire a1");
+    scene.after(60).strikes().check("1 StopRequested, retire a1");
 }
 
 #[test]
@@ -343,23 +356,4 @@ fn ending_settles_launches_and_waits_for_no_agent() {
     scene.grant().check("1 Allocated, 1 Terminating");
     scene.list_as_ended(3).after(5).check("1 Terminated");
     assert!(scene.all_ended);
-}
-
-#[test]
-#[ignore = "a measurement: run it with optimisations on a quiet machine"]
-#[allow(clippy::disallowed_methods, reason = "it measures real time")]
-fn a_pass_over_ten_thousand_machines_takes_under_50_ms() {
-    let mut scene = Scene::new(pool());
-    for n in 1..=10_000 {
-        scene.make_machine("lost", "cpu/cheap").list(n).join(n);
-    }
-    scene.check("10000 Allocated, 10000 Running").policy(pool().max(10_000)).waiting(100_000);
-    let passes = (0..10).map(|_| {
-        let start = Instant::now();
-        scene.check("");
-        start.elapsed()
-    });
-    let fastest = passes.min().unwrap();
-    println!("a pass takes {fastest:?}");
-    assert!(fastest < Duration::from_millis(50));
 }

@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use neap_cloud::{Grant, Machine, MachineState, Offering, Shape, Shortfall};
-use neap_types::{Money, RequestId, Resources, Time};
+use neap_types::{AgentId, Money, RequestId, Resources, Time};
 
 use crate::{
-    Agent, Demand, Observation, Policy, PoolPolicy, Timing,
+    Agent, Demand, Mix, Observation, Policy, PoolPolicy, Timing,
     instances::{Change, Records, Status},
-    reconciler::{LaunchOutcome, Reconciler, Report, Step},
+    reconciler::{LaunchOutcome, Outlook, Reconciler, Report, Step},
 };
 
 pub(super) fn pool() -> PoolPolicy {
@@ -20,6 +20,11 @@ fn offerings() -> Vec<Offering> {
         Offering::new("cpu", name, Resources::cpus(cpus), Money::from_nanos(price))
     };
     vec![offering("cheap", 1, 1), offering("dear", 1, 2), offering("large", 8, 16)]
+}
+
+/// The plain rule, so that a test need not say how long its tasks are.
+fn timing() -> Timing {
+    Timing { eager: true, ..Timing::cloud() }
 }
 
 /// Runs on cloud timing. Machines are named m1, m2 and so on, and their agents a1, a2 and so on.
@@ -34,13 +39,17 @@ pub(super) struct Scene {
     listed: BTreeMap<usize, Machine>,
     problem: Option<String>,
     pub(super) all_ended: bool,
+    pub(super) offerings: Vec<Offering>,
+    pub(super) outlook: Outlook,
+    /// Every mix that the workload has been told.
+    pub(super) mixes: Vec<(AgentId, Mix)>,
 }
 
 impl Scene {
     pub(super) fn new(pool: PoolPolicy) -> Self {
         let (records, now) = (Arc::<Records>::default(), Time::from_millis(1_000_000));
         Self {
-            reconciler: Reconciler::new(Timing::cloud(), &records, now),
+            reconciler: Reconciler::new(timing(), &records, now),
             records,
             now,
             policy: Policy::new([pool]),
@@ -50,6 +59,9 @@ impl Scene {
             listed: BTreeMap::new(),
             problem: None,
             all_ended: false,
+            offerings: offerings(),
+            outlook: Outlook::default(),
+            mixes: Vec::new(),
         }
     }
 
@@ -92,6 +104,7 @@ impl Scene {
                 self.records = Arc::new(records);
             }
             (self.problem, self.all_ended) = (plan.problem, plan.all_ended);
+            self.outlook = plan.outlook;
             for step in plan.steps {
                 has_asked |= matches!(step, Step::List | Step::ReadOfferings);
                 steps.extend(self.take(step).filter(|step| !steps.contains(step)));
@@ -104,11 +117,15 @@ impl Scene {
 
     fn take(&mut self, step: Step) -> Option<String> {
         let report = match step {
-            Step::ReadOfferings => Report::Offerings(Ok(offerings())),
+            Step::ReadOfferings => Report::Offerings(Ok(self.offerings.clone())),
             Step::List => Report::Listing(match self.listing_error {
                 Some(error) => Err(error.to_owned()),
                 None => Ok(self.listed.values().cloned().collect()),
             }),
+            Step::Prefer { agent, mix } => {
+                self.mixes.push((agent, mix));
+                return None;
+            }
             Step::Evict { agent, .. } => {
                 self.seen().agents.retain(|it| it.id != agent);
                 return Some(format!("evict {agent}"));
@@ -153,8 +170,20 @@ impl Scene {
         self
     }
 
+    /// Checks that two ticks change nothing, and goes on to the time of the third.
+    #[track_caller]
+    pub(super) fn strikes(&mut self) -> &mut Self {
+        self.check("").after(5).check("").after(5)
+    }
+
+    /// Follows task durations and boot time, as a fleet does by default.
+    pub(super) fn thrifty(&mut self) -> &mut Self {
+        self.reconciler.timing.eager = false;
+        self
+    }
+
     pub(super) fn new_leader(&mut self) -> &mut Self {
-        self.reconciler = Reconciler::new(Timing::cloud(), &self.records, self.now);
+        self.reconciler = Reconciler::new(self.reconciler.timing.clone(), &self.records, self.now);
         self
     }
 
@@ -235,13 +264,14 @@ impl Scene {
     /// Adds a busy agent.
     pub(super) fn join(&mut self, n: usize) -> &mut Self {
         let (id, machine) = (format!("a{n}").into(), format!("m{n}").into());
-        let mut agent = Agent::idle(id, Some(machine), Resources::cpus(1));
+        let offering = self.offerings.iter().find(|it| it.id == self.launched[n - 1].offering);
+        let mut agent = Agent::idle(id, Some(machine), offering.unwrap().resources.clone());
         (agent.busy, agent.free) = (true, Resources::default());
         self.seen().agents.push(agent);
         self
     }
 
-    fn agent(&mut self, n: usize) -> &mut Agent {
+    pub(super) fn agent(&mut self, n: usize) -> &mut Agent {
         self.seen().agents.iter_mut().find(|it| it.id.as_str() == format!("a{n}")).unwrap()
     }
 

@@ -1,0 +1,122 @@
+//! The waiting work, grouped as the planner takes it. The main type is [`Needs`].
+
+use std::collections::BTreeMap;
+
+use neap_types::{AccountId, Resources};
+
+use super::{Situation, target};
+use crate::{Agent, Demand, Task};
+
+/// Far more than one launch holds, and low enough for sums not to overflow.
+const SLOTS_MAX: u64 = 1_000_000_000;
+
+/// Tasks that can take each other's slots.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Class {
+    /// Their account, if it has a budget.
+    pub(super) account: Option<AccountId>,
+    pub(super) resources: Resources,
+}
+
+impl Class {
+    fn of(resources: &Resources, account: Option<&AccountId>, situation: &Situation<'_>) -> Self {
+        // Any number of such tasks would fit anywhere, but each still takes a slot.
+        let resources = if resources.is_empty() { Resources::cpus(1) } else { resources.clone() };
+        let account = account.filter(|&it| situation.allowances.contains_key(it)).cloned();
+        Self { account, resources }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Need<'a> {
+    /// The tasks that have no slot yet.
+    pub(super) waiting: u64,
+    /// How many more slots they deserve.
+    pub(super) slots: u64,
+    /// Each account's part of the slots, the next to be served last.
+    shares: Vec<(Option<&'a AccountId>, u64)>,
+}
+
+impl<'a> Need<'a> {
+    fn add(&mut self, account: Option<&'a AccountId>, waiting: u64, slots: u64) {
+        self.waiting = self.waiting.saturating_add(waiting);
+        self.slots = self.slots.saturating_add(slots).min(SLOTS_MAX);
+        self.shares.push((account, slots));
+    }
+
+    /// Gives `count` tasks a slot, and tells `served` whose they are.
+    pub(super) fn serve(&mut self, mut count: u64, mut served: impl FnMut(&'a AccountId, u64)) {
+        self.waiting = self.waiting.saturating_sub(count);
+        self.slots = self.slots.saturating_sub(count);
+        while count > 0
+            && let Some((account, share)) = self.shares.last_mut()
+        {
+            let part = count.min(*share);
+            (count, *share) = (count - part, *share - part);
+            account.filter(|_| part > 0).inspect(|&account| served(account, part));
+            self.shares.pop_if(|(_, share)| *share == 0);
+        }
+    }
+}
+
+pub(super) struct Needs<'a>(pub(super) BTreeMap<Class, Need<'a>>);
+
+impl<'a> Needs<'a> {
+    pub(super) fn of(situation: &Situation<'a>) -> Self {
+        let mut needs = Self(BTreeMap::new());
+        needs.add_waiting(situation);
+        for agent in situation.observation.agents.iter().filter(|it| it.interrupted) {
+            needs.add_replacement(agent, situation);
+        }
+        needs
+    }
+
+    fn add_waiting(&mut self, situation: &Situation<'a>) {
+        let mut classes = BTreeMap::<_, (Vec<&Demand>, Vec<&Task>)>::new();
+        for demand in situation.observation.waiting.iter().filter(|it| it.count > 0) {
+            let class = Class::of(&demand.resources, demand.account.as_ref(), situation);
+            classes.entry(class).or_default().0.push(demand);
+        }
+        if classes.is_empty() {
+            return;
+        }
+        for task in situation.observation.agents.iter().flat_map(|it| situation.lasting_tasks(it)) {
+            let class = Class::of(&task.resources, task.account.as_ref(), situation);
+            classes.entry(class).and_modify(|(_, running)| running.push(task));
+        }
+        for (class, (waiting, running)) in classes {
+            let mut tasks: u128 = waiting.iter().map(|it| u128::from(it.count)).sum();
+            let mut slots = match situation.eager {
+                true => tasks.min(SLOTS_MAX.into()),
+                false => target::slots(&waiting, &running, situation.boot_time).into(),
+            };
+            let need = self.0.entry(class).or_default();
+            for demand in waiting {
+                let share = slots * u128::from(demand.count) / tasks;
+                (slots, tasks) = (slots - share, tasks - u128::from(demand.count));
+                need.add(demand.account.as_ref(), demand.count, share as u64);
+            }
+        }
+    }
+
+    /// The tasks of a machine that is about to be taken back need slots elsewhere.
+    fn add_replacement(&mut self, agent: &'a Agent, situation: &Situation<'a>) {
+        let mut add = |resources: &Resources, account| {
+            self.0.entry(Class::of(resources, account, situation)).or_default().add(account, 1, 1);
+        };
+        agent.tasks.iter().for_each(|task| add(&task.resources, task.account.as_ref()));
+        if agent.busy && agent.tasks.is_empty() {
+            let mut used = agent.resources.clone();
+            used.subtract(&agent.free, 1);
+            add(&used, None);
+        }
+    }
+}
+
+impl<'a> Situation<'a> {
+    /// The agent's tasks, if their slots will be there for waiting tasks afterwards.
+    fn lasting_tasks(&self, agent: &'a Agent) -> &'a [Task] {
+        let lasts = agent.connected && !agent.interrupted && !self.draining.contains(&agent.id);
+        if lasts { &agent.tasks } else { &[] }
+    }
+}
