@@ -5,6 +5,7 @@ mod integration;
 mod layers;
 mod lint;
 mod shell;
+mod sim;
 
 use clap::Parser;
 
@@ -16,6 +17,8 @@ enum Chore {
     Lint,
     /// Run the tests that need pyarrow or the shared data sets
     Integration,
+    /// Run the engine under seeded faults, in virtual time
+    Sim(sim::Options),
     /// Measure a release build beside its peers
     Bench(bench::Options),
 }
@@ -25,6 +28,7 @@ fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Lint => lint::run(),
         Chore::Integration => integration::run(),
+        Chore::Sim(options) => sim::run(&options),
         Chore::Bench(options) => bench::run(&options),
     }
 }

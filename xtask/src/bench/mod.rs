@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: a release build beside its peers, in one run, as Markdown tables.
 
+mod economy;
 mod jobs;
 mod memory;
 mod peers;
@@ -31,6 +32,7 @@ enum Suite {
     ColdStart,
     Map,
     Memory,
+    Economy,
     Journal,
 }
 
@@ -53,6 +55,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Suite::ColdStart => jobs::cold_start(&bench),
         Suite::Map => jobs::map(&bench),
         Suite::Memory => memory::run(&bench),
+        Suite::Economy => economy::run(),
         Suite::Journal => journal(&bench),
     })
 }

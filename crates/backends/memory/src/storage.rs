@@ -16,10 +16,13 @@ use crate::{
     lock,
 };
 
+type Witness = Box<dyn Fn(&LogName, &Bytes) + Send>;
+
 /// A [`Storage`] that lasts as long as any clone of it.
 #[derive(Clone, Default)]
 pub struct MemoryStorage {
     logs: Arc<Mutex<BTreeMap<LogName, Contents>>>,
+    witnesses: Arc<Mutex<Vec<Witness>>>,
     injector: Arc<Injector>,
 }
 
@@ -32,7 +35,13 @@ impl MemoryStorage {
     /// Another way to the same logs, with faults of its own, so that one client can be cut off.
     #[must_use]
     pub fn separate_link(&self) -> Self {
-        Self { logs: self.logs.clone(), injector: Arc::default() }
+        Self { injector: Arc::default(), ..self.clone() }
+    }
+
+    /// Shows `witness` each later record at the moment that it lands, whatever its writer is told.
+    /// It must not call this storage.
+    pub fn on_append(&self, witness: impl Fn(&LogName, &Bytes) + Send + 'static) {
+        lock(&self.witnesses).push(Box::new(witness));
     }
 
     /// Replaces the random faults, and starts again from their seed.
@@ -85,10 +94,12 @@ impl Storage for MemoryStorage {
         expected: Version,
         record: Bytes,
     ) -> Result<Version, StorageError> {
+        let (witnesses, name) = (self.witnesses.clone(), log.clone());
         let append = move |contents: &mut Contents| {
             if contents.version() != expected {
                 return Err(StorageError::Conflict);
             }
+            lock(&witnesses).iter().for_each(|witness| witness(&name, &record));
             contents.records.push(record);
             Ok(contents.version())
         };

@@ -20,6 +20,8 @@ use crate::{
 pub struct Setup {
     /// Holds the logs.
     pub storage: Arc<dyn Storage>,
+    /// How the scheduler's log is kept.
+    pub journal: JournalOptions,
     /// Launches the workers.
     pub provider: Arc<dyn CloudProvider>,
     /// Reaches inputs and outputs.
@@ -71,7 +73,7 @@ pub struct Controller {
 impl Controller {
     /// Takes over both logs for the winner of `term`, and then starts to act.
     pub async fn take_over(setup: Setup, term: Term) -> Result<Self, ControllerError> {
-        let options = JournalOptions::default().term(term);
+        let options = setup.journal.clone().term(term);
         let (journal, ledger) =
             Journal::take_over(setup.storage.clone(), Ledger::LOG.into(), options).await?;
         let leader = Arc::new(Leader::new(setup.clone(), term));

@@ -79,6 +79,7 @@ impl Host {
         let size = WorkerRange { min: 0, max: cores };
         let setup = Setup {
             storage: state.storage.clone(),
+            journal: Default::default(),
             provider: provider.clone(),
             data: Arc::new(Files),
             pools: vec![Pool {
