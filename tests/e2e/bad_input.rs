@@ -74,6 +74,7 @@ fn a_bad_answer_or_exit_fails_the_job() {
         ("arrow", "head -c 900", "the answer"),
         ("arrow", "yes", "not an Arrow stream"),
         ("csv", r"printf 'a,b\n1,2\n3\n'", "line 3"),
+        ("csv", "tail -n 1", "start every answer with a header line"),
         ("jsonl", "echo '[1]'", "line 1"),
         ("csv", "cat; echo why >&2; exit 3", "exited with status 3\n  | why"),
         ("arrow", "echo Traceback; exit 1", "exited with status 1"),
@@ -95,6 +96,14 @@ fn conflicting_answers_fail_the_stage_before_the_second_is_visible() {
     let script = r#""$NEAP" add-column int64,text"#;
     project.neap("map in --out out --shards 2 --workers 1", script).ends(1, "extra");
     assert_eq!(project.visible("out"), ["part-00000.parquet"]);
+}
+
+#[test]
+fn csv_answers_without_a_header_fail_the_stage() {
+    let project = project_with_input();
+    let words = "map in --out out --format csv --shards 2 --columns id,score";
+    project.neap(words, "tail -n +2 | cut -d, -f1").ends(1, "start every answer with a header");
+    assert!(!project.path("out/_SUCCESS").exists());
 }
 
 #[test]

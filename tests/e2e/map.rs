@@ -82,6 +82,13 @@ fn a_command_may_stop_reading_or_leave_a_child_behind() {
 }
 
 #[test]
+fn a_filter_that_matches_nothing_gives_the_inputs_columns() {
+    let project = project_with_input();
+    project.neap("map in --out out --format jsonl", "grep nowhere || true").ok();
+    assert_eq!(read_output(&project, "out"), sample().slice(0, 0));
+}
+
+#[test]
 fn an_input_with_no_rows_gives_an_output_with_its_columns() {
     let project = project_with_input();
     write(&project.path("none.parquet"), &sample().slice(0, 0));

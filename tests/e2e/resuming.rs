@@ -89,8 +89,48 @@ fn a_task_never_replaces_a_users_file() {
     let script = r#"echo ours > "$NEAP_OUTPUT/0.txt""#;
     project.neap("run --out out --overwrite", script).ends(1, "0.txt");
     assert_eq!(project.read("out/0.txt"), "mine");
-    project.neap("run --out out --overwrite", script).ends(1, "0.txt");
+    project.neap("run --out out --overwrite", "true").ok();
     assert_eq!(project.read("out/0.txt"), "mine");
+}
+
+#[test]
+fn a_command_that_always_overwrites_still_resumes() {
+    let (project, words) = (project_with_input(), format!("{MAP} --overwrite"));
+    project.neap(&words, FAILS_AT_TWO).ends(1, "2 of 4 tasks committed");
+    project.write("fixed", "");
+    project.neap(&words, FAILS_AT_TWO).ends(0, "resumed");
+    assert_eq!(project.lines("ran"), ["0", "1", "2", "2", "3"]);
+}
+
+#[test]
+fn overwriting_spares_a_result_that_is_its_input_or_that_it_cannot_replace() {
+    let project = project_with_input();
+    project.neap(MAP, "cat").ok();
+    project.write("cut/0.parquet", "PAR1");
+    fs::create_dir(project.path("links")).unwrap();
+    std::os::unix::fs::symlink("../out", project.path("links/out")).unwrap();
+    project.neap("map links --out out --overwrite", "cat").ends(2, "input is inside the output");
+    project.neap("map cut --out out --overwrite", "cat").ends(2, "The output is left as it was");
+    assert_eq!(read_output(&project, "out"), sample());
+}
+
+#[test]
+fn a_job_does_not_resume_on_a_finished_stage_that_has_lost_a_file() {
+    let project = Project::new();
+    let job = r#"
+        [[stage]]
+        name = "make"
+        command = ["sh", "-c", "touch $NEAP_OUTPUT/made"]
+        output = "out"
+        [[stage]]
+        after = ["make"]
+        command = ["false"]
+        retries = 0
+    "#;
+    project.write("job.toml", job);
+    project.neap("run job.toml", "").ends(1, "status 1");
+    fs::remove_file(project.path("out/made")).unwrap();
+    project.neap("run job.toml", "").ends(2, "\"made\" is gone");
 }
 
 #[test]

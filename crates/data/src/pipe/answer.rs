@@ -7,7 +7,7 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 
-use super::{Format, ipc};
+use super::{Format, header, ipc};
 use crate::schema::{Leniency, Union};
 use crate::text::{BatchReader, CsvRows, JsonRows, Rows, survey};
 use crate::{Error, ParquetWriter, Result};
@@ -45,6 +45,9 @@ pub fn save_answer(
             save_text(answer, |input| Box::new(JsonRows::new(input)), input_schema, scratch, &out)
         }
     }?;
+    if format == Format::Csv {
+        header::check_against_input(&saved.schema, input_schema)?;
+    }
     out.sync_all().map_err(|cause| Error::io("sync the Parquet file", &cause))?;
     Ok(saved)
 }
@@ -53,6 +56,9 @@ pub fn save_answer(
 ///
 /// Types that have nothing in common conflict in Arrow, and become text in the text formats.
 pub fn unite_answers(format: Format, schemas: &[SchemaRef]) -> Result<SchemaRef> {
+    if format == Format::Csv {
+        header::check_against_each_other(schemas)?;
+    }
     let mut union =
         Union::new(if format == Format::Arrow { Leniency::Strict } else { Leniency::Text });
     for schema in schemas {

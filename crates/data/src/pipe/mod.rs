@@ -3,6 +3,7 @@
 mod answer;
 mod encoder;
 mod format;
+mod header;
 mod ipc;
 
 pub use answer::{Answer, save_answer, unite_answers};

@@ -16,6 +16,16 @@ pub trait DataPlane: Debug + Send + Sync + 'static {
     /// Pins the input's objects and cuts them into shards, for a fleet that can run `slots` at once.
     async fn plan(&self, source: &DataSource, slots: u64) -> Result<Plan, PlanError>;
 
+    /// Checks that no object of the plan is in the output under another name, as through a link.
+    fn check_apart(&self, _plan: &Plan, _output: &str) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Whether an encoded schema has any column.
+    fn has_columns(&self, _schema: &str) -> bool {
+        true
+    }
+
     /// The one encoded schema for answers that came with these.
     fn unite(&self, source: &DataSource, schemas: &[Arc<str>]) -> Result<Arc<str>, String>;
 

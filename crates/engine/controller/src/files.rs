@@ -83,6 +83,27 @@ impl DataPlane for Files {
         })
     }
 
+    fn check_apart(&self, plan: &Plan, output: &str) -> Result<(), String> {
+        let Ok(output) = Path::new(output).canonicalize() else { return Ok(()) };
+        for ShardPlan { shard, .. } in &plan.shards {
+            let shard: Shard = shard.decode().map_err(sentence)?;
+            if let Some(object) =
+                shard.objects().find(|it| is_inside(it.to_string().as_ref(), &output))
+            {
+                return Err(format!(
+                    "the input is inside the output ({object} leads into {}): choose an output \
+                     folder beside the input",
+                    output.display()
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn has_columns(&self, schema: &str) -> bool {
+        decode_schema(schema).is_ok_and(|schema| !schema.fields().is_empty())
+    }
+
     fn unite(&self, source: &DataSource, schemas: &[Arc<str>]) -> Result<Arc<str>, String> {
         let unite = || {
             let schemas: Result<Vec<_>, _> = schemas.iter().map(|it| decode_schema(it)).collect();

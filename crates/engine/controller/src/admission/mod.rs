@@ -51,6 +51,7 @@ pub(crate) async fn admit(
     let spec = Arc::new(spec.clone());
     match verdict.map_err(CallError::Refused)? {
         Verdict::Resume { job, first_key, attached } => {
+            check_finished_stages(leader, job, &outputs).await?;
             let unclaimed = outputs.iter().filter(|output| output.survey.owner.is_none());
             claim(leader, first_key, unclaimed).await?;
             leader.with(|core| core.scheduler.resume(job, *key, spec))?;
@@ -101,8 +102,39 @@ async fn check_and_plan(leader: &Leader, request: &AttachRequest) -> Result<Plan
                 plan => plans.insert(position, plan),
             };
         }
+        if let Some(Ok(plan)) = plans.get(&position).filter(|_| is_first) {
+            let mut outputs = spec.outputs().map(|(_, output)| output);
+            outputs
+                .try_for_each(|it| setup.data.check_apart(plan, it))
+                .map_err(CallError::Refused)?;
+        }
     }
     Ok(plans)
+}
+
+/// The records of a stage that has succeeded no longer have its tasks, so none of them can run again.
+async fn check_finished_stages(
+    leader: &Leader,
+    job: JobId,
+    outputs: &[Output],
+) -> Result<(), CallError> {
+    for Output { position, location, folder, survey } in outputs {
+        let stage = StageId { job, position: *position as u16 };
+        if !leader.read(|core| {
+            core.scheduler.ledger().stage(stage).is_some_and(|it| it.1.has_succeeded())
+        })? {
+            continue;
+        }
+        if let Some(name) =
+            survey.first_missing(&**folder).await.map_err(|it| unusable(location, &it))?
+        {
+            return Err(CallError::Refused(format!(
+                "job {job} cannot resume, because {name:?} is gone from the finished output \
+                 {location}: put it back, or remove the job's output folders to start afresh"
+            )));
+        }
+    }
+    Ok(())
 }
 
 async fn survey(leader: &Leader, spec: &JobSpec) -> Result<Vec<Output>, CallError> {

@@ -79,14 +79,18 @@ impl Case<'_> {
             self.check_holder(output)?;
             self.check_foreign(output)?;
         }
+        self.check_nothing_is_cleared_in_vain(outputs)?;
         let holders = outputs.iter().filter_map(|output| output.holder(self.scheduler));
-        let unfinished = holders.chain(earlier).filter(|job| job.is_resumable());
+        let unfinished = holders
+            .chain(earlier)
+            .filter(|job| job.is_resumable() && !self.scheduler.is_attached(job.id));
         Ok(Verdict::Start { replacing: unfinished.map(|job| job.id).collect() })
     }
 
     fn may_resume(&self, job: &Job, outputs: &[Output]) -> bool {
-        // Repeating an interrupted command goes on with it, even if it says to overwrite.
-        let starts_over = self.spec.overwrite && (!job.spec.overwrite || job.has_failure());
+        // Repeating a command goes on with its job, even if it has always said to overwrite.
+        let starts_over =
+            self.spec.overwrite && !job.spec.overwrite && !self.scheduler.is_attached(job.id);
         let is_held =
             |output: &Output| output.holder(self.scheduler).is_some_and(|it| it.id == job.id);
         let can_be_refilled = |output: &Output| {
@@ -106,6 +110,17 @@ impl Case<'_> {
                 !now.as_ref().is_ok_and(|now| now.fingerprint == then.fingerprint)
             })
         })
+    }
+
+    fn check_nothing_is_cleared_in_vain(&self, outputs: &[Output]) -> Result<(), String> {
+        let first_stages =
+            self.plans.iter().filter(|&(&it, _)| self.spec.stages[it].after.is_empty());
+        match first_stages.filter_map(|(_, plan)| plan.as_ref().err()).next() {
+            Some(error) if outputs.iter().any(|output| !output.survey.is_empty()) => {
+                Err(format!("{error}. The output is left as it was"))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn check_holder(&self, output: &Output) -> Result<(), String> {

@@ -36,6 +36,7 @@ impl Chore {
             job_name: job.spec.name.clone(),
             spec: spec.clone(),
             shards: shards.map(|plan| plan.shard.clone()).collect(),
+            input_schema: stage.plan.as_ref().and_then(|plan| plan.schema.clone()),
             publication,
         })))
     }

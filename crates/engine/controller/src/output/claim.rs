@@ -76,6 +76,16 @@ impl Survey {
         self.written.extend(self.entries.iter().filter(|name| layout::is_part(name)).cloned());
     }
 
+    /// A file that a finished output should have and does not.
+    pub(crate) async fn first_missing(&self, folder: &dyn Folder) -> io::Result<Option<&str>> {
+        for name in self.written.iter().map(String::as_str).chain([MANIFEST]) {
+            if folder.size(name).await?.is_none() {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
+    }
+
     pub(crate) fn is_staged(&self, staged_name: &str) -> bool {
         self.hidden.contains(staged_name)
     }

@@ -20,6 +20,7 @@ pub(crate) struct Publisher {
     pub(crate) spec: StageSpec,
     /// By task index, when sealing a stage that has an input.
     pub(crate) shards: Vec<Opaque>,
+    pub(crate) input_schema: Option<Arc<str>>,
 }
 
 impl Publisher {
@@ -86,6 +87,10 @@ impl Publisher {
             if !distinct.contains(schema) {
                 distinct.push(schema.clone());
             }
+        }
+        // Most readers refuse a file with no columns, as when a filter has matched nothing.
+        if matches!(&distinct[..], [only] if !data.has_columns(only)) {
+            return Ok(self.input_schema.clone().filter(|schema| data.has_columns(schema)));
         }
         let source = self.spec.data().filter(|_| distinct.len() > 1);
         source.map(|source| data.unite(source, &distinct)).transpose()

@@ -4,5 +4,6 @@ mod adaptive;
 mod chaos;
 mod driver;
 mod instances;
+mod money;
 mod purge;
 mod world;

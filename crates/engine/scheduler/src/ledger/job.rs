@@ -78,11 +78,6 @@ impl Job {
         self.stages.iter().all(Stage::has_succeeded)
     }
 
-    /// Whether any stage has failed.
-    pub fn has_failure(&self) -> bool {
-        self.stages.iter().any(|stage| stage.failure.is_some())
-    }
-
     /// Whether giving it again would go on with it.
     pub fn is_resumable(&self) -> bool {
         self.cancelled.is_none() && !self.has_succeeded()

@@ -122,7 +122,8 @@ impl Attempt<'_> {
         let output = Path::new(self.launcher.context.output.as_deref().unwrap_or_default());
         let rows = rewrite(output, &left.name, &schema, copy).await.map_err(|error| {
             format!(
-                "cannot rewrite {} to the schema of all parts: {}",
+                "cannot rewrite {} to the schema of all parts: {}. Remove that file, and its task \
+                 runs again",
                 left.name,
                 describe(&*error)
             )

@@ -7,8 +7,6 @@
 
 mod budgets;
 mod payers;
-#[cfg(test)]
-mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
