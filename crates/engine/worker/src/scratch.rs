@@ -3,9 +3,11 @@
 use std::{
     fs::{self, Permissions},
     io,
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
+
+use tempfile::NamedTempFile;
 
 #[derive(Debug)]
 pub(crate) struct Scratch(PathBuf);
@@ -34,6 +36,14 @@ impl Drop for Scratch {
             _ => {}
         }
     }
+}
+
+/// A link to `folder` that is safe in a shell without quotes, unless its own path is. Scripts are full
+/// of a bare `$NEAP_OUTPUT`, and people's folders of spaces.
+pub(crate) fn plain_alias(folder: &Path) -> Option<NamedTempFile<()>> {
+    let is_special = |c: char| c.is_whitespace() || "*?[".contains(c);
+    folder.to_string_lossy().contains(is_special).then_some(())?;
+    tempfile::Builder::new().prefix("neap-").make(|alias| symlink(folder, alias)).ok()
 }
 
 /// Build tools and archives leave read-only folders, whose files cannot be removed.

@@ -17,6 +17,7 @@ use std::{
 use async_trait::async_trait;
 use neap_protocol::StageContext;
 use neap_scheduler::{Failure, Outcome};
+use tempfile::NamedTempFile;
 use tokio::{
     process::{Child, Command},
     time::timeout,
@@ -24,7 +25,7 @@ use tokio::{
 
 use crate::{
     Assignment, Control, Runner, process_tree,
-    scratch::Scratch,
+    scratch::{Scratch, plain_alias},
     slot::{Channel, Reply, Request, describe_exit},
 };
 
@@ -37,6 +38,7 @@ pub struct Slots {
     program: PathBuf,
     args: Vec<OsString>,
     scratch: PathBuf,
+    _alias: Option<NamedTempFile<()>>,
     started: AtomicU64,
     idle: Mutex<Vec<Slot>>,
     /// The slots' process ids. Any other child of this process is a dead slot's orphan.
@@ -63,7 +65,9 @@ impl Slots {
     pub fn new(program: PathBuf, args: Vec<OsString>, scratch: PathBuf) -> io::Result<Self> {
         process_tree::adopt_orphans()?;
         let (started, idle, pids) = Default::default();
-        Ok(Self { program, args, scratch, started, idle, pids })
+        let alias = plain_alias(&scratch);
+        let scratch = alias.as_ref().map_or(scratch, |alias| alias.path().to_owned());
+        Ok(Self { program, args, scratch, _alias: alias, started, idle, pids })
     }
 
     /// Ends the idle slots, and waits for them.

@@ -59,7 +59,8 @@ async fn passes_are_few_whether_the_workload_is_restless_or_still() {
     }
     assert!((40..=70).contains(&passes()));
     sleep(60 * SECOND).await;
-    assert!(passes() <= 125);
+    // Two a second settle the machine's cost, and two more ask for a listing and take it in.
+    assert!(passes() <= 245);
 }
 
 #[tokio::test(start_paused = true)]
