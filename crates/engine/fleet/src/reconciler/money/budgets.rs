@@ -1,15 +1,8 @@
 //! Shrinks an account's share of the fleet as its budget runs out.
 //!
-//! What is left must cover each machine for some time to come, and the time sets the step:
-//!
-//! | To | It must cover |
-//! | --- | --- |
-//! | get another machine | the reserve, a termination, a task and two boots |
-//! | start more tasks on one | the reserve, a termination and a task |
-//! | keep one | the reserve and a termination |
-//! | keep any | the reserve, of ending machines too |
-//!
-//! So machines leave one by one, as a rule between tasks, and each frees its reserve for the rest.
+//! What is left must cover each machine for some time to come: longest to launch one, less to start
+//! tasks on it, and least to keep it. So machines leave one by one, as a rule between tasks, and each
+//! frees its reserve for the rest.
 
 use std::{
     cmp::Reverse,
