@@ -1,6 +1,7 @@
 //! Puts the needs to the planner, within each account's allowance. The main type is [`Buyer`].
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -114,7 +115,7 @@ impl<'a, 'b> Buyer<'a, 'b> {
         self.situation.allowances.get(account)
     }
 
-    /// None if the accounts need no more slots.
+    /// Plans for every waiting task of each class that should have more slots; none if none should.
     fn ask(
         &mut self,
         needs: &Needs<'a>,
@@ -127,7 +128,7 @@ impl<'a, 'b> Buyer<'a, 'b> {
         let mut problem = Problem::new(self.situation.offerings.values().cloned());
         let mut classes = Vec::new();
         for (class, need) in wanted() {
-            problem.demand(class.resources.clone(), need.slots);
+            problem.demand(class.resources.clone(), need.waiting);
             classes.push(class.clone());
         }
         let sizes: BTreeSet<_> = classes.iter().map(|class| &class.resources).collect();
@@ -189,6 +190,8 @@ impl<'a, 'b> Buyer<'a, 'b> {
         overdrawn.map(|(account, _)| account).collect()
     }
 
+    /// Buys only as much of the plan as gives the slots that are wanted. A plan for just those would
+    /// use up a pool's maximum on small machines, a few at a time.
     fn accept(&mut self, Answer { plan, classes, rooms }: Answer, needs: &mut Needs<'a>) {
         let mut rooms: Vec<_> = rooms.into_iter().map(Vec::into_iter).collect();
         for placement in &plan.placements {
@@ -199,16 +202,23 @@ impl<'a, 'b> Buyer<'a, 'b> {
                 }
             }
         }
-        for launch in &plan.launches {
+        let mut launches: Vec<_> = plan.launches.iter().collect();
+        // The bulk of a plan has the best value, and its odd machines only take up the rest.
+        launches.sort_by_key(|launch| Reverse(launch.count));
+        for launch in launches {
             let Some(offering) = self.offering(launch) else { continue };
             let tasks = launch.tasks.iter().map(|&(it, count)| (classes[it].clone(), count));
             let load = Load(tasks.collect());
-            for _ in (0..launch.count).take_while(|_| self.pools.buy(offering)) {
+            for _ in 0..launch.count {
+                let is_wanted = load.0.iter().any(|(class, _)| needs.0[class].slots > 0);
+                if !is_wanted || !self.pools.buy(offering) {
+                    break;
+                }
                 let order = order(offering, &load, needs);
                 self.sizing.orders.entry(offering.id.clone()).or_default().push(order);
             }
         }
-        for unmet in &plan.unmet {
+        for unmet in plan.unmet.iter().filter(|it| needs.0[&classes[it.demand]].slots > 0) {
             let (class, reason) = (&classes[unmet.demand], unmet.reason);
             let (account, resources) = (class.account.clone(), class.resources.clone());
             if reason == Reason::SoldOut {
@@ -216,7 +226,7 @@ impl<'a, 'b> Buyer<'a, 'b> {
                 let fitting = barred.filter(|it| resources.fits(&it.resources));
                 self.sizing.missed.extend(fitting.map(|it| it.id.clone()));
             }
-            let count = needs.0.get(class).map_or(unmet.count, |need| need.waiting);
+            let count = needs.0[class].waiting;
             self.sizing.unmet.push(UnmetDemand { resources, count, account, reason });
         }
     }

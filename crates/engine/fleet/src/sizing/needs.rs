@@ -8,7 +8,7 @@ use super::{Situation, target};
 use crate::{Agent, Demand, Task};
 
 /// Far more than one launch holds, and low enough for sums not to overflow.
-const SLOTS_MAX: u64 = 1_000_000_000;
+const TASKS_MAX: u64 = 1_000_000_000;
 
 /// Tasks that can take each other's slots.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,17 +31,16 @@ impl Class {
 pub(super) struct Need<'a> {
     /// The tasks that have no slot yet.
     pub(super) waiting: u64,
-    /// How many more slots they deserve.
+    /// How many of them should get one now.
     pub(super) slots: u64,
-    /// Each account's part of the slots, the next to be served last.
+    /// How many of them each account has, the next to be served last.
     shares: Vec<(Option<&'a AccountId>, u64)>,
 }
 
 impl<'a> Need<'a> {
-    fn add(&mut self, account: Option<&'a AccountId>, waiting: u64, slots: u64) {
-        self.waiting = self.waiting.saturating_add(waiting);
-        self.slots = self.slots.saturating_add(slots).min(SLOTS_MAX);
-        self.shares.push((account, slots));
+    fn add(&mut self, account: Option<&'a AccountId>, count: u64) {
+        self.waiting = self.waiting.saturating_add(count).min(TASKS_MAX);
+        self.shares.push((account, count));
     }
 
     /// Gives `count` tasks a slot, and tells `served` whose they are.
@@ -53,7 +52,7 @@ impl<'a> Need<'a> {
         {
             let part = count.min(*share);
             (count, *share) = (count - part, *share - part);
-            account.filter(|_| part > 0).inspect(|&account| served(account, part));
+            account.inspect(|&account| served(account, part));
             self.shares.pop_if(|(_, share)| *share == 0);
         }
     }
@@ -85,24 +84,21 @@ impl<'a> Needs<'a> {
             classes.entry(class).and_modify(|(_, running)| running.push(task));
         }
         for (class, (waiting, running)) in classes {
-            let mut tasks: u128 = waiting.iter().map(|it| u128::from(it.count)).sum();
-            let mut slots = match situation.eager {
-                true => tasks.min(SLOTS_MAX.into()),
-                false => target::slots(&waiting, &running, situation.boot_time).into(),
-            };
             let need = self.0.entry(class).or_default();
-            for demand in waiting {
-                let share = slots * u128::from(demand.count) / tasks;
-                (slots, tasks) = (slots - share, tasks - u128::from(demand.count));
-                need.add(demand.account.as_ref(), demand.count, share as u64);
-            }
+            waiting.iter().for_each(|demand| need.add(demand.account.as_ref(), demand.count));
+            need.slots = match situation.eager {
+                true => need.waiting,
+                false => target::slots(&waiting, &running, situation.boot_time).min(need.waiting),
+            };
         }
     }
 
     /// The tasks of a machine that is about to be taken back need slots elsewhere.
     fn add_replacement(&mut self, agent: &'a Agent, situation: &Situation<'a>) {
         let mut add = |resources: &Resources, account| {
-            self.0.entry(Class::of(resources, account, situation)).or_default().add(account, 1, 1);
+            let need = self.0.entry(Class::of(resources, account, situation)).or_default();
+            need.add(account, 1);
+            need.slots += 1;
         };
         agent.tasks.iter().for_each(|task| add(&task.resources, task.account.as_ref()));
         if agent.busy && agent.tasks.is_empty() {

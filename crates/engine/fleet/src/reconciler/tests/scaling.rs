@@ -206,6 +206,14 @@ fn a_thousand_short_tasks_get_a_probe_and_no_more() {
 }
 
 #[test]
+fn a_probe_is_a_part_of_the_whole_plan() {
+    let offerings = [offering("small", "cpu=2", 3), offering("large", "cpu=16", 16)];
+    let mut scene = scene(&offerings, &[demand("cpu=1", 1000)]);
+    scene.thrifty().policy(pool().max(12)).check("3 Queued, 3 Requested").asks_for("3 cpu/large");
+    assert_eq!(scene.check("").outlook.unmet, []);
+}
+
+#[test]
 fn every_decision_is_logged_with_its_reason() {
     let mut scene = Scene::running(2);
     scene.policy(pool().max(1).idle(Duration::ZERO)).check("1 Draining, drain a2");
