@@ -17,6 +17,9 @@ pub enum FleetError {
     /// No listing has confirmed in time that every machine is gone. The fleet goes on trying.
     #[error("machines may still be running: {0}")]
     NotEnded(String),
+    /// The fleet was asked for something that it cannot do as it is set up.
+    #[error("{0}")]
+    Misused(&'static str),
     /// A bug in the fleet, its provider or its workload has stopped it.
     #[error("the fleet has crashed: {0}")]
     Crashed(String),

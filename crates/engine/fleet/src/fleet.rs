@@ -77,16 +77,27 @@ impl Fleet {
     /// Returns once a listing confirms it and the records are durable. It fails after
     /// [`Timing::end_timeout`], but the fleet then goes on trying, as it does if this is cancelled.
     pub async fn end_all(&self) -> Result<(), FleetError> {
-        let mut ending = 0;
-        self.orders.send_modify(|orders| {
-            orders.endings += 1;
-            ending = orders.endings;
-        });
+        let ending = self.order_end();
         let ended = self.wait_for(|progress| (progress.endings >= ending).then_some(()));
         tokio::time::timeout(self.timing.end_timeout, ended).await.unwrap_or_else(|_| {
             let silence = || "the provider has not confirmed their end".to_owned();
             Err(FleetError::NotEnded(self.status().problem.unwrap_or_else(silence)))
         })
+    }
+
+    /// Gives the number of this order.
+    pub(crate) fn order_end(&self) -> u64 {
+        let mut ending = 0;
+        self.orders.send_modify(|orders| {
+            orders.endings += 1;
+            ending = orders.endings;
+        });
+        ending
+    }
+
+    /// Stops it as dropping it does.
+    pub(crate) fn halt(&self) {
+        self.task.abort();
     }
 
     async fn wait_for<T>(&self, answer: impl Fn(&Progress) -> Option<T>) -> Result<T, FleetError> {
@@ -100,7 +111,7 @@ impl Fleet {
 
 impl Drop for Fleet {
     fn drop(&mut self) {
-        self.task.abort();
+        self.halt();
     }
 }
 

@@ -3,6 +3,7 @@
 //! A [`Fleet`] records each machine in the [`instances`] manager before it asks the provider, so
 //! its process may be killed at any moment and the next leader neither leaks nor doubles a machine.
 //! It knows nothing of jobs: a [`Workload`] tells it what is waiting and which agents are there.
+//! An [`ElectedFleet`] also runs the election, and can follow a plain number of machines.
 //!
 //! ```
 //! use std::{sync::Arc, time::Duration};
@@ -46,6 +47,7 @@
 pub mod adaptive;
 mod calls;
 mod control;
+mod elected;
 mod error;
 mod fleet;
 pub mod instances;
@@ -58,6 +60,7 @@ mod status;
 mod timing;
 mod workload;
 
+pub use elected::{ElectedFleet, ElectedFleetBuilder, ElectedStatus, Role};
 pub use error::FleetError;
 pub use fleet::{Fleet, FleetBuilder};
 pub use policy::{Policy, PoolPolicy};

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use crate::world::{World, pool};
 
-const MAX: usize = 6;
+pub(crate) const MAX: usize = 6;
 const SECOND: Duration = Duration::from_secs(1);
 
 pub(crate) fn faults(seed: u64) -> Faults {
@@ -29,7 +29,7 @@ pub(crate) fn faults(seed: u64) -> Faults {
         .slow_terminations(0.3, 60 * SECOND)
 }
 
-async fn assert_safe(world: &World, seed: u64) {
+pub(crate) async fn assert_safe(world: &World, seed: u64) {
     let records = world.records().await;
     let running = world.cloud.running();
     let on_record: BTreeMap<_, _> =
@@ -51,7 +51,7 @@ async fn assert_safe(world: &World, seed: u64) {
     assert!(staying <= MAX, "seed {seed}: {staying} machines");
 }
 
-fn assert_requests_never_change(writes: &[CallKind], seed: u64) {
+pub(crate) fn assert_requests_never_change(writes: &[CallKind], seed: u64) {
     let launches = writes.iter().filter_map(|call| match call {
         CallKind::Launch(request, shape) => Some((request, shape)),
         _ => None,

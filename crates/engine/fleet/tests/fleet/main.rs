@@ -3,6 +3,7 @@
 mod adaptive;
 mod chaos;
 mod driver;
+mod elected;
 mod instances;
 mod money;
 mod purge;

@@ -24,8 +24,8 @@ pub(crate) struct World {
     pub(crate) cloud: MemoryCloud,
     pub(crate) storage: MemoryStorage,
     pub(crate) tasks: Arc<Tasks>,
-    timing: Timing,
-    clock: Clock,
+    pub(crate) timing: Timing,
+    pub(crate) clock: Clock,
     term: u64,
 }
 
