@@ -117,12 +117,12 @@ impl Shared {
         updates: Vec<Update>,
         entries: Vec<Entry>,
     ) -> Result<u64, UpdateError> {
-        if let Some(error) = self.journal.stopped().now_or_never() {
-            return Err(error.into());
-        }
         let records = self.records.borrow().clone();
         if records.version() != expected {
             return Err(UpdateError::VersionMismatch { expected, found: records.version() });
+        }
+        if let Some(error) = self.journal.stopped().now_or_never() {
+            return Err(self.explain(error, expected).await);
         }
         let (next, batch) = records.after(updates, entries, self.clock.now())?;
         if let Err(error) = self.journal.durable(self.journal.record([&batch])).await {

@@ -1,7 +1,7 @@
 //! The instance manager, used alone.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -13,7 +13,7 @@ use neap_fleet::instances::{
 use neap_memory::{Failure, Faults, MemoryStorage, Operation};
 use neap_storage::{JournalError, JournalOptions};
 use neap_types::{Clock, Time};
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use proptest::{bool::weighted, collection::vec, prelude::*, test_runner::RngSeed};
 
 /// Written out apart from the code, so that a slip in either shows.
 const MOVES: &str = "
@@ -98,30 +98,76 @@ fn listen(manager: &InstanceManager) -> Arc<Mutex<Vec<Update>>> {
     heard
 }
 
+/// One update of a walk. Most are legal, or a walk would rarely get far.
+#[derive(Clone, Debug)]
+struct Draw {
+    id: u64,
+    change: usize,
+    is_any_change: bool,
+    has_wrong_flag: bool,
+}
+
+fn draws() -> impl Strategy<Value = Draw> {
+    (0..20u64, 0..840usize, weighted(0.3), weighted(0.05)).prop_map(
+        |(id, change, is_any_change, has_wrong_flag)| Draw {
+            id,
+            change,
+            is_any_change,
+            has_wrong_flag,
+        },
+    )
+}
+
+/// The error that the table expects for an update of an instance in the status `from`.
+fn fault(from: Option<Status>, update: &Update) -> Option<UpdateError> {
+    let (instance, to) = (update.instance, update.change.status());
+    match (from, update.insert) {
+        (None, false) => Some(UpdateError::UnknownInstance(instance)),
+        (Some(_), true) => Some(UpdateError::AlreadyExists(instance)),
+        _ if is_in_table(from, to) => None,
+        (None, true) => Some(UpdateError::IllegalInsert(instance, to)),
+        (Some(from), false) => Some(UpdateError::IllegalMove { instance, from, to }),
+    }
+}
+
 #[tokio::main(flavor = "current_thread", start_paused = true)]
-async fn walk(batches: Vec<Vec<(u64, usize)>>) {
+async fn walk(batches: Vec<(bool, Vec<Draw>)>) {
     let storage = MemoryStorage::new();
     let manager = open(&storage).await;
     let heard = listen(&manager);
-    let (mut model, mut accepted, mut version) = (BTreeMap::new(), Vec::new(), 0);
-    for batch in batches {
-        let (mut next, mut is_legal, mut updates) = (model.clone(), true, Vec::new());
-        for (id, change) in batch {
-            let change = every_change(&format!("r{version}"))[change].clone();
-            let from = next.insert(id, change.status());
-            is_legal &= is_in_table(from, change.status());
-            updates.push(if from.is_some() { update(id, change) } else { insert(id, change) });
+    let mut model = BTreeMap::<u64, Vec<Status>>::new();
+    let (mut accepted, mut version) = (Vec::new(), 0u64);
+    for (is_stale, batch) in batches {
+        let expected = version.wrapping_sub(is_stale.into());
+        let mut error =
+            is_stale.then_some(UpdateError::VersionMismatch { expected, found: version });
+        let (mut next, mut updates) = (model.clone(), Vec::new());
+        for Draw { id, change, is_any_change, has_wrong_flag } in batch {
+            let history = next.entry(id).or_default();
+            let from = history.last().copied();
+            let mut changes = every_change(&format!("r{version}")).to_vec();
+            if !is_any_change && !from.is_some_and(Status::is_final) {
+                changes.retain(|it| is_in_table(from, it.status()));
+            }
+            let mut update = update(id, changes[change % changes.len()].clone());
+            update.insert = from.is_none() != has_wrong_flag;
+            error = error.or(fault(from, &update));
+            history.push(update.change.status());
+            history.drain(..history.len().saturating_sub(16));
+            updates.push(update);
         }
-        let answer = manager.update(version, updates.clone()).await;
-        assert_eq!(answer.is_ok(), is_legal, "{model:?}, {updates:?}: {answer:?}");
-        if is_legal {
+        let answer = manager.update(expected, updates.clone()).await;
+        let wanted = error.map_or(Ok(version + 1), Err);
+        assert_eq!(format!("{answer:?}"), format!("{wanted:?}"), "{model:?}, {updates:?}");
+        if answer.is_ok() {
             (model, version) = (next, version + 1);
             accepted.extend(updates);
         }
         let records = manager.read();
-        let statuses: BTreeMap<_, _> =
-            records.instances().map(|it| (it.id.0, it.status())).collect();
-        assert_eq!((&statuses, records.version()), (&model, version));
+        let histories: BTreeMap<_, Vec<_>> = (records.instances())
+            .map(|it| (it.id.0, it.history().map(|step| step.status).collect()))
+            .collect();
+        assert_eq!((&histories, records.version()), (&model, version));
     }
     assert_eq!(*heard.lock().unwrap(), accepted);
     assert_eq!(open(&storage).await.read(), manager.read());
@@ -136,17 +182,50 @@ proptest! {
     })]
 
     #[test]
-    fn random_moves_follow_the_table(batches in vec(vec((0..6u64, 0..14usize), 1..3), 0..400)) {
+    fn random_moves_follow_the_table(batches in vec((weighted(0.05), vec(draws(), 1..3)), 0..200)) {
         walk(batches);
     }
 }
 
-#[test]
-fn every_pair_of_statuses_follows_the_table() {
-    let statuses = every_change("r").map(|change| change.status());
-    for (from, to) in statuses.into_iter().flat_map(|from| statuses.map(|to| (from, to))) {
-        assert_eq!(from.may_move_to(to), is_in_table(Some(from), to), "{from:?} to {to:?}");
+#[tokio::test(start_paused = true)]
+async fn every_pair_of_statuses_follows_the_table() {
+    // Each status is left by every move, once the manager has accepted a way to reach it.
+    let (mut paths, mut reached) = (vec![Vec::<Update>::new()], BTreeSet::new());
+    while let Some(path) = paths.pop() {
+        let from = path.last().map(|last| last.change.status());
+        for change in every_change("r") {
+            let to = change.status();
+            let last = if from.is_some() { update(0, change) } else { insert(0, change) };
+            let longer = [&path[..], &[last]].concat();
+            let answer = open(&MemoryStorage::new()).await.update(0, longer.clone()).await;
+            assert_eq!(answer.is_ok(), is_in_table(from, to), "{from:?} to {to:?}");
+            if answer.is_ok() && reached.insert(to) {
+                paths.push(longer);
+            }
+        }
     }
+    assert_eq!(reached.len(), 14);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_record_keeps_what_its_moves_carry_with_their_times_and_reasons() {
+    let manager = open(&MemoryStorage::new()).await;
+    let (machine, offering) = ("m".into(), "large".into());
+    let allocated = Change::Allocated { machine, offering, kind: Kind::Controller };
+    commit(&manager, vec![insert(0, queued()), update(0, requested("r")), update(0, allocated)])
+        .await;
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    let joined = Update::new(InstanceId(0), Change::Running { agent: "a".into() }, "it joined");
+    commit(&manager, vec![joined]).await;
+
+    let it = manager.read().get(InstanceId(0)).unwrap().clone();
+    assert_eq!((&it.request, &it.offering), (&Some("r".into()), &Some("large".into())));
+    assert_eq!((&it.machine, &it.agent), (&Some("m".into()), &Some("a".into())));
+    let last = it.history().next_back().unwrap();
+    assert_eq!(
+        (it.kind, last.stamp.at.as_millis(), &*last.reason),
+        (Kind::Controller, 2000, "it joined")
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -179,8 +258,10 @@ async fn a_lost_race_differs_from_a_failed_write() {
     assert!(matches!(answer, Err(UpdateError::Journal(JournalError::Fenced { .. }))));
 
     commit(&third, vec![insert(0, queued())]).await;
-    let answer = second.update(0, vec![insert(0, queued())]).await;
-    assert!(matches!(answer, Err(UpdateError::VersionMismatch { expected: 0, found: 1 })));
+    for loser in [&second, &second, &first] {
+        let answer = loser.update(0, vec![insert(0, queued())]).await;
+        assert!(matches!(answer, Err(UpdateError::VersionMismatch { expected: 0, found: 1 })));
+    }
 
     storage.set_faults(Faults::seeded(0).refusals(1.0));
     let answer = third.update(1, vec![insert(1, queued())]).await;

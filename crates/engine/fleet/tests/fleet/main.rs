@@ -1,6 +1,7 @@
 //! The fleet and its instance manager, through their public API and on the memory backend.
 
 mod adaptive;
+mod calls;
 mod chaos;
 mod driver;
 mod elected;
