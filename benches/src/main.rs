@@ -1,11 +1,16 @@
 //! The measurements that `cargo xtask bench` takes inside a process. Each prints one line of JSON.
 
+mod fleet;
 mod journal;
 
 use clap::Parser;
 
 #[derive(Parser)]
 enum Measurement {
+    /// The time of a reconcile pass over so many machines
+    FleetPass { machines: u32 },
+    /// The fleet's memory while so many machines are launched and ended
+    FleetChurn { machines: u64 },
     /// Events and commits a second on SQLite
     Journal { writers: u32 },
 }
@@ -13,6 +18,8 @@ enum Measurement {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let figures = match Measurement::parse() {
+        Measurement::FleetPass { machines } => fleet::pass(machines)?,
+        Measurement::FleetChurn { machines } => fleet::churn(machines)?,
         Measurement::Journal { writers } => journal::measure(writers).await?,
     };
     println!("{figures}");

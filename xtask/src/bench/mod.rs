@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: a release build beside its peers, in one run, as Markdown tables.
 
 mod economy;
+mod fleet;
 mod jobs;
 mod memory;
 mod peers;
@@ -30,6 +31,7 @@ pub(crate) struct Options {
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
     ColdStart,
+    Fleet,
     Map,
     Memory,
     Economy,
@@ -53,6 +55,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
     suites.iter().try_for_each(|suite| match suite {
         Suite::ColdStart => jobs::cold_start(&bench),
+        Suite::Fleet => fleet::run(&bench),
         Suite::Map => jobs::map(&bench),
         Suite::Memory => memory::run(&bench),
         Suite::Economy => economy::run(),
