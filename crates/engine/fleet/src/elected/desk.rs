@@ -27,7 +27,11 @@ impl Wishes {
         let unlimited = || Policy::new(targets.keys().cloned().map(PoolPolicy::new));
         let mut policy = self.policy.clone().unwrap_or_else(unlimited);
         for (name, pool) in &mut policy.pools {
-            let machines = targets.get(name).copied().unwrap_or(0).clamp(pool.min, pool.limit());
+            let machines = targets
+                .get(name)
+                .copied()
+                .unwrap_or(0)
+                .clamp(pool.min, pool.limit().unwrap_or(u32::MAX));
             *pool = pool.clone().min(machines).max(machines);
         }
         policy
