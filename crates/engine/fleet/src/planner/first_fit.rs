@@ -27,10 +27,8 @@ pub(super) fn finish(model: &Model, packing: &mut Packing) {
 fn fill_bin(model: &Model, packing: &mut Packing, bin: usize) {
     while packing.rest.stock(model, bin) > 0 {
         let pattern = topped_up(model, &packing.rest, Pattern { bin, tasks: Vec::new() });
-        match packing.rest.repeats(model, &pattern) {
-            0 => return,
-            count => packing.add(model, pattern, count),
-        }
+if pattern.tasks.is_empty() { return; }
+packing.add_all(model, pattern);
     }
 }
 
@@ -59,10 +57,7 @@ pub(super) fn topped_up(model: &Model, rest: &Rest, mut pattern: Pattern) -> Pat
         let count = copies(need, &gap).min(waiting);
         if count > 0 {
             occupy(&mut gap, need, count);
-            match pattern.tasks.binary_search_by_key(&shape, |it| it.0) {
-                Ok(at) => pattern.tasks[at].1 += count,
-                Err(at) => pattern.tasks.insert(at, (shape, count)),
-            }
+            pattern.add(shape, count);
         }
     }
     pattern

@@ -15,6 +15,9 @@ use super::{Problem, packing::Rest};
 const MACHINE_COST: f64 = 1e-4;
 /// What the largest machine adds to that, so that smaller ones win the ties that remain.
 const SIZE_COST: f64 = 1e-2;
+/// What all the rooms together cost, in cheapest machines. Were they quite free, nothing would pack
+/// them densely, and the last tasks would find only scraps.
+const ROOM_COST: f64 = 1e-3;
 /// What a task left out costs, in dearest machines: enough that no saving makes up for it.
 const UNMET_COST: f64 = 100.0;
 
@@ -26,7 +29,7 @@ pub(super) struct Model {
     pub(super) shapes: Vec<Shape>,
     /// The rooms, smallest first, and then the offerings, cheapest first.
     pub(super) bins: Vec<Bin>,
-    /// The problem before anything is placed.
+    /// The problem before anything is placed, without the tasks that fit nowhere.
     pub(super) whole: Rest,
     pub(super) unmet_cost: f64,
 }
@@ -36,6 +39,8 @@ pub(super) struct Shape {
     pub(super) need: Amounts,
     /// Its shares of the largest bin's resources, summed.
     pub(super) bulk: f64,
+    /// The most that one machine holds.
+    pub(super) most: u64,
     pub(super) demands: Vec<usize>,
 }
 
@@ -74,20 +79,25 @@ impl Model {
         let bulk = |amounts: &Amounts| -> f64 {
             amounts.iter().zip(&largest).map(|(&part, &all)| part as f64 / all as f64).sum()
         };
-        rooms.sort_by(|a, b| bulk(&a.0).total_cmp(&bulk(&b.0)));
-        let shape = |(need, demands)| Shape { bulk: bulk(&need), need, demands };
+        let most = |need: &Amounts| spaces().map(|space| copies(need, space)).max().unwrap_or(0);
+        let shape = |(need, demands)| Shape { bulk: bulk(&need), most: most(&need), need, demands };
         let mut shapes: Vec<_> = needs.into_iter().map(shape).collect();
         shapes.sort_by(|a, b| b.bulk.total_cmp(&a.bulk));
+        rooms.sort_by(|a, b| bulk(&a.0).total_cmp(&bulk(&b.0)));
 
+        let placeable = |it: &Shape| if it.most > 0 { total(&problem.demands, &it.demands) } else { 0 };
         let whole = Rest {
-            tasks: shapes.iter().map(|shape| total(&problem.demands, &shape.demands)).collect(),
+            tasks: shapes.iter().map(placeable).collect(),
             rooms: rooms.iter().map(|(_, rooms)| total(&problem.rooms, rooms)).collect(),
             limits: problem.limits.values().copied().collect(),
         };
+        let size = |space: &Amounts| bulk(space) + f64::EPSILON;
+        let all_room: f64 = rooms.iter().zip(&whole.rooms).map(|(it, &count)| size(&it.0) * count as f64).sum();
+        let room_cost = ROOM_COST * offerings.first().map_or(1.0, |it| it.cost) / all_room;
         let rooms = rooms.into_iter().map(|(space, rooms)| Bin {
+            cost: room_cost * size(&space),
             space,
             price: 0,
-            cost: 0.0,
             takes: Vec::new(),
             source: Source::Rooms(rooms),
         });

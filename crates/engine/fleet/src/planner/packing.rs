@@ -23,6 +23,13 @@ impl Pattern {
         gap
     }
 
+    pub(super) fn add(&mut self, shape: usize, count: u64) {
+        match self.tasks.binary_search_by_key(&shape, |it| it.0) {
+            Ok(at) => self.tasks[at].1 += count,
+            Err(at) => self.tasks.insert(at, (shape, count)),
+        }
+    }
+
     /// Drops the tasks that are no longer waiting.
     pub(super) fn trim(&mut self, rest: &Rest) {
         self.tasks.retain_mut(|(shape, count)| {
@@ -52,7 +59,7 @@ impl Rest {
     }
 
     /// How many machines can be filled with exactly this pattern.
-    pub(super) fn repeats(&self, model: &Model, pattern: &Pattern) -> u64 {
+    fn repeats(&self, model: &Model, pattern: &Pattern) -> u64 {
         let by_tasks = pattern.tasks.iter().map(|&(shape, each)| self.tasks[shape] / each).min();
         by_tasks.unwrap_or(0).min(self.stock(model, pattern.bin))
     }
@@ -96,6 +103,12 @@ impl Packing {
         }
     }
 
+    /// Fills as many machines as can have exactly this pattern.
+    pub(super) fn add_all(&mut self, model: &Model, pattern: Pattern) {
+        let count = self.rest.repeats(model, &pattern);
+        self.add(model, pattern, count);
+    }
+
     /// Empties `count` of the machines at `index`, and gives their pattern. If those were all, the
     /// last entry takes their place.
     pub(super) fn remove(&mut self, model: &Model, index: usize, count: u64) -> Pattern {
@@ -115,7 +128,27 @@ impl Packing {
         self.spent(model) + model.unmet_cost * self.unmet() as f64
     }
 
-    pub(super) fn unmet(&self) -> u128 {
+    /// Whether it holds everything and launches nothing.
+    pub(super) fn is_free(&self, model: &Model) -> bool {
+        self.rest.is_done() && self.machines.iter().all(|it| model.rooms().contains(&it.0.bin))
+    }
+
+    /// Compares tasks left out and prices exactly, and only then the tie-breaks.
+    pub(super) fn is_better(&self, model: &Model, other: &Self) -> bool {
+        let score = |it: &Self| (it.unmet(), it.price(model), it.spent(model));
+        score(self) < score(other)
+    }
+
+    pub(super) fn or_better(self, model: &Model, other: Self) -> Self {
+        if other.is_better(model, &self) { other } else { self }
+    }
+
+    fn price(&self, model: &Model) -> u128 {
+        let price = |(it, count): &(Pattern, u64)| u128::from(model.bins[it.bin].price) * u128::from(*count);
+        self.machines.iter().map(price).fold(0, u128::saturating_add)
+    }
+
+    fn unmet(&self) -> u128 {
         self.rest.tasks.iter().map(|&count| u128::from(count)).sum()
     }
 }

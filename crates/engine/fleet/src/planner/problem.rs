@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use neap_cloud::Offering;
 use neap_types::{Money, OfferingId, PoolName, Resources};
 
-use super::{Plan, model::Model, report::report, solve::solve};
+use super::{Plan, Reason, model::Model, replay::replay, report::report, solve::{solve, solve_plain}};
 
 /// Tasks that must all run at once, the room that there is, and what may be bought.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -82,7 +82,35 @@ impl Problem {
     /// whatever order it was put together.
     pub fn solve(&self) -> Plan {
         let model = Model::of(self);
-        report(self, &model, &solve(&model))
+        if let Some(packing) = solve_plain(&model) {
+            return report(self, &model, &packing);
+        }
+        replay(self)
+            .or_else(|| self.solve_without_limits())
+            .unwrap_or_else(|| report(self, &model, &solve(&model)))
+    }
+
+    pub(super) fn solve_afresh(&self) -> Plan {
+        let model = Model::of(self);
+        report(self, &model, &solve_plain(&model).unwrap_or_else(|| solve(&model)))
+    }
+
+    /// The plan for no limits if it keeps them, so that a limit that does not bind changes nothing.
+    fn solve_without_limits(&self) -> Option<Plan> {
+        if self.limits.is_empty() {
+            return None;
+        }
+        let plan = Self { limits: BTreeMap::new(), ..self.clone() }.solve_afresh();
+        let mut left = self.limits.clone();
+        for launch in &plan.launches {
+            for offering in self.offerings.iter().filter(|it| it.id == launch.offering) {
+                for (limit, left) in &mut left {
+                    *left = left.checked_sub(limit.taken_by(offering).checked_mul(launch.count)?)?;
+                }
+            }
+        }
+        // Whether a barred offering would have helped depends on the limits.
+        plan.unmet.iter().all(|it| it.reason == Reason::FitsNoType).then_some(plan)
     }
 
     fn limit(&mut self, limit: Limit, more: u64) {

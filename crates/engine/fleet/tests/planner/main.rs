@@ -1,0 +1,8 @@
+//! The planner, through its public API.
+
+mod brute_force;
+mod case;
+mod examples;
+mod generate;
+mod properties;
+mod shared_cases;
