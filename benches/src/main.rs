@@ -2,6 +2,7 @@
 
 mod fleet;
 mod journal;
+mod planner;
 
 use clap::Parser;
 
@@ -13,6 +14,8 @@ enum Measurement {
     FleetChurn { machines: u64 },
     /// Events and commits a second on SQLite
     Journal { writers: u32 },
+    /// The price of the plan for a case file, and the time that it takes
+    Planner { case: std::path::PathBuf },
 }
 
 #[tokio::main]
@@ -20,6 +23,7 @@ async fn main() -> anyhow::Result<()> {
     let figures = match Measurement::parse() {
         Measurement::FleetPass { machines } => fleet::pass(machines)?,
         Measurement::FleetChurn { machines } => fleet::churn(machines)?,
+        Measurement::Planner { case } => planner::measure(&case)?,
         Measurement::Journal { writers } => journal::measure(writers).await?,
     };
     println!("{figures}");

@@ -5,6 +5,7 @@ mod fleet;
 mod jobs;
 mod memory;
 mod peers;
+mod planner;
 
 use std::{
     path::{Path, PathBuf},
@@ -36,6 +37,7 @@ enum Suite {
     Memory,
     Economy,
     Journal,
+    Planner,
 }
 
 /// What every suite works with.
@@ -60,6 +62,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Suite::Memory => memory::run(&bench),
         Suite::Economy => economy::run(),
         Suite::Journal => journal(&bench),
+        Suite::Planner => planner::run(&bench),
     })
 }
 

@@ -27,8 +27,10 @@ pub(super) fn finish(model: &Model, packing: &mut Packing) {
 fn fill_bin(model: &Model, packing: &mut Packing, bin: usize) {
     while packing.rest.stock(model, bin) > 0 {
         let pattern = topped_up(model, &packing.rest, Pattern { bin, tasks: Vec::new() });
-if pattern.tasks.is_empty() { return; }
-packing.add_all(model, pattern);
+        if pattern.tasks.is_empty() {
+            return;
+        }
+        packing.add_all(model, pattern);
     }
 }
 

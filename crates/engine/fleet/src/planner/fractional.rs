@@ -2,9 +2,26 @@
 //!
 //! It bounds the knapsack, and tells it which resources are scarce.
 
-use super::{knapsack::Item, model::Model, simplex::add_scaled, steps::Steps};
+use super::{model::Model, simplex::add_scaled, steps::Steps};
 
 const TOLERANCE: f64 = 1e-9;
+
+/// A shape that fits the machine.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Item {
+    pub(super) shape: usize,
+    pub(super) worth: f64,
+    pub(super) most: u64,
+    /// Its needs as one number, in which each resource counts by its scarcity.
+    pub(super) weight: f64,
+    /// Its count in the fractional best, rounded down.
+    pub(super) ideal: u64,
+    /// Whether that rounding dropped a part of a task.
+    pub(super) is_cut: bool,
+    /// The count that is settled before a search, and what the search has added.
+    pub(super) settled: u64,
+    pub(super) added: u64,
+}
 
 /// A dense simplex with a row for each scarce resource and a column from 0 to 1 for each item. It
 /// keeps its buffers, as it is solved many thousands of times.
@@ -31,7 +48,9 @@ impl Fractional {
             model.shapes[item.shape].need[resource] as f64 / space[resource] as f64
         };
         let load = |item: &Item, resource| share(item, resource) * item.most as f64;
-        let is_scarce = |&it: &usize| space[it] > 0 && items.iter().map(|item| load(item, it)).sum::<f64>() > 1.0;
+        let is_scarce = |&it: &usize| {
+            space[it] > 0 && items.iter().map(|item| load(item, it)).sum::<f64>() > 1.0
+        };
         self.resources.clear();
         self.resources.extend((0..space.len()).filter(is_scarce));
         let (count, rows) = (items.len(), self.resources.len());
@@ -57,8 +76,10 @@ impl Fractional {
         let capacity: f64 = (0..rows).map(scarcity).sum();
         let mut bound = capacity;
         for (item, value) in items.iter_mut().zip(&self.values) {
-            item.weight = (0..rows).map(|row| scarcity(row) * share(item, self.resources[row])).sum();
+            item.weight =
+                (0..rows).map(|row| scarcity(row) * share(item, self.resources[row])).sum();
             item.ideal = (value * item.most as f64 + TOLERANCE) as u64;
+            item.is_cut = value * item.most as f64 - item.ideal as f64 > 1e-6;
             bound += (item.worth - item.weight).max(0.0) * item.most as f64;
         }
         (bound, capacity)
@@ -80,7 +101,8 @@ impl Fractional {
         let (mut reach, mut leaving) = (top(column), None);
         for (row, &basic) in self.basis.iter().enumerate() {
             let fall = sign * self.tableau[row * width + column];
-            let room = if fall > 0.0 { self.values[basic] } else { top(basic) - self.values[basic] };
+            let room =
+                if fall > 0.0 { self.values[basic] } else { top(basic) - self.values[basic] };
             if fall.abs() > TOLERANCE && room / fall.abs() < reach {
                 (reach, leaving) = (room / fall.abs(), Some(row));
             }

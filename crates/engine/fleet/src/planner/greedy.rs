@@ -38,7 +38,8 @@ fn pursue(aim: Aim, model: &Model, mut packing: Packing) -> Packing {
     let mut knapsack = Knapsack::new(model);
     let mut best = |bin, rest: &Rest, steps: &mut Steps| {
         let is_on_sale = !steps.are_spent() && !rest.is_done() && rest.stock(model, bin) > 0;
-        is_on_sale.then(|| knapsack.solve(bin, rest, &worth, Wish::best(0.0, BRANCHES), steps).pop())?
+        is_on_sale
+            .then(|| knapsack.solve(bin, rest, &worth, Wish::best(0.0, BRANCHES), steps).pop())?
     };
 
     let mut steps = Steps::new(STEPS);
@@ -51,7 +52,8 @@ fn pursue(aim: Aim, model: &Model, mut packing: Packing) -> Packing {
 
     let mut steps = Steps::new(STEPS);
     let outlay = |bin: usize, rest: &Rest| {
-        let shares = model.bins[bin].takes.iter().map(|&(it, each)| each as f64 / rest.limits[it] as f64);
+        let shares =
+            model.bins[bin].takes.iter().map(|&(it, each)| each as f64 / rest.limits[it] as f64);
         match aim {
             Aim::LowPrice => model.bins[bin].cost,
             Aim::ManyTasks => shares.fold(f64::EPSILON * model.bins[bin].cost, f64::max),

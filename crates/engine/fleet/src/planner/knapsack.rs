@@ -2,9 +2,10 @@
 //! [`Knapsack`].
 
 use super::{
-    fractional::Fractional,
+    fractional::{Fractional, Item},
     model::{Amounts, Model, copies, fits, occupy},
     packing::{Pattern, Rest},
+    splitting::best_load,
     steps::Steps,
 };
 
@@ -25,27 +26,14 @@ pub(super) struct Wish {
     pub(super) count: usize,
     /// How many branches may be tried.
     pub(super) branches: usize,
+    /// How many nodes the thorough search may then take. It gives one pattern, with no anchor.
+    pub(super) splits: usize,
 }
 
 impl Wish {
     pub(super) fn best(above: f64, branches: usize) -> Self {
-        Self { above, anchor: None, count: 1, branches }
+        Self { above, anchor: None, count: 1, branches, splits: 0 }
     }
-}
-
-/// A shape that fits the machine.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Item {
-    pub(super) shape: usize,
-    pub(super) worth: f64,
-    pub(super) most: u64,
-    /// Its needs as one number, in which each resource counts by its scarcity.
-    pub(super) weight: f64,
-    /// Its count in the fractional best, rounded down.
-    pub(super) ideal: u64,
-    /// The count that is settled before the search, and what the search has added.
-    settled: u64,
-    added: u64,
 }
 
 pub(super) struct Knapsack<'a> {
@@ -102,7 +90,8 @@ impl<'a> Knapsack<'a> {
             }
         }
         steps.spend(50 + (shapes.len() + 4 * self.items.len()) * (1 + self.gap.len()));
-        let (bound, mut capacity) = self.fractional.solve(self.model, &self.gap, &mut self.items, steps);
+        let (bound, mut capacity) =
+            self.fractional.solve(self.model, &self.gap, &mut self.items, steps);
         if held + bound <= wish.above {
             return Vec::new();
         }
@@ -112,6 +101,7 @@ impl<'a> Knapsack<'a> {
         self.items.sort_by(|a, b| burden(a).total_cmp(&burden(b)));
         steps.spend(40 * self.items.len());
         self.items.truncate(ITEMS_MAX);
+        let unsettled = (wish.splits > 0).then(|| self.items.clone());
         if wish.count == 1 {
             self.round_down(held);
         }
@@ -125,6 +115,11 @@ impl<'a> Knapsack<'a> {
         }
         self.branch(0, held, capacity, 0);
         steps.spend(self.looks * (2 + self.gap.len()));
+        let thorough =
+            |items| best_load(self.model, bin, items, self.wish.above, wish.splits, steps);
+        if let Some(better) = unsettled.and_then(thorough) {
+            self.found = vec![better];
+        }
         std::mem::take(&mut self.found)
     }
 
@@ -134,7 +129,8 @@ impl<'a> Knapsack<'a> {
         for is_filling in [false, true] {
             for item in &mut self.items {
                 let need = &self.model.shapes[item.shape].need;
-                let wanted = if is_filling { item.most - item.added } else { item.ideal.min(item.most) };
+                let wanted =
+                    if is_filling { item.most - item.added } else { item.ideal.min(item.most) };
                 let count = if wanted > 0 { copies(need, &gap).min(wanted) } else { 0 };
                 occupy(&mut gap, need, count);
                 item.added += count;
@@ -166,7 +162,7 @@ impl<'a> Knapsack<'a> {
                 }
                 is_full = false;
                 self.wish.branches = self.wish.branches.saturating_sub(1);
-                let share = self.wish.branches.saturating_sub(reserve) / super::knob(0,3);
+                let share = self.wish.branches.saturating_sub(reserve) / 4;
                 self.looks += 4;
                 occupy(&mut self.gap, need, count);
                 self.items[index].added = count;
@@ -177,7 +173,10 @@ impl<'a> Knapsack<'a> {
             }
         }
         let could_grow = |it: &Item| it.added < it.most && fits(&shapes[it.shape].need, &self.gap);
-        if is_full && held > self.wish.above && (self.wish.count == 1 || !self.items.iter().any(could_grow)) {
+        if is_full
+            && held > self.wish.above
+            && (self.wish.count == 1 || !self.items.iter().any(could_grow))
+        {
             self.record(held);
         }
     }

@@ -22,20 +22,20 @@ mod first_fit;
 mod fractional;
 mod greedy;
 mod knapsack;
-mod relaxation;
-mod repack;
-mod replay;
-mod search;
-mod simplex;
-mod steps;
-mod tidy;
 mod model;
 mod packing;
 mod plan;
 mod problem;
+mod relaxation;
+mod repack;
+mod replay;
 mod report;
+mod search;
+mod simplex;
 mod solve;
+mod splitting;
+mod steps;
+mod tidy;
 
 pub use plan::{Launch, Placement, Plan, Reason, Unmet};
 pub use problem::Problem;
-fn knob(i:usize,d:usize)->usize{static K:std::sync::OnceLock<Vec<Option<usize>>>=std::sync::OnceLock::new();K.get_or_init(||(0..10).map(|i|std::env::var(format!("K{i}")).ok().map(|s|s.parse().unwrap())).collect())[i].unwrap_or(d)}

@@ -85,14 +85,16 @@ impl Model {
         shapes.sort_by(|a, b| b.bulk.total_cmp(&a.bulk));
         rooms.sort_by(|a, b| bulk(&a.0).total_cmp(&bulk(&b.0)));
 
-        let placeable = |it: &Shape| if it.most > 0 { total(&problem.demands, &it.demands) } else { 0 };
+        let placeable =
+            |it: &Shape| if it.most > 0 { total(&problem.demands, &it.demands) } else { 0 };
         let whole = Rest {
             tasks: shapes.iter().map(placeable).collect(),
             rooms: rooms.iter().map(|(_, rooms)| total(&problem.rooms, rooms)).collect(),
             limits: problem.limits.values().copied().collect(),
         };
         let size = |space: &Amounts| bulk(space) + f64::EPSILON;
-        let all_room: f64 = rooms.iter().zip(&whole.rooms).map(|(it, &count)| size(&it.0) * count as f64).sum();
+        let all_room: f64 =
+            rooms.iter().zip(&whole.rooms).map(|(it, &count)| size(&it.0) * count as f64).sum();
         let room_cost = ROOM_COST * offerings.first().map_or(1.0, |it| it.cost) / all_room;
         let rooms = rooms.into_iter().map(|(space, rooms)| Bin {
             cost: room_cost * size(&space),

@@ -144,7 +144,9 @@ impl Packing {
     }
 
     fn price(&self, model: &Model) -> u128 {
-        let price = |(it, count): &(Pattern, u64)| u128::from(model.bins[it.bin].price) * u128::from(*count);
+        let price = |(it, count): &(Pattern, u64)| {
+            u128::from(model.bins[it.bin].price) * u128::from(*count)
+        };
         self.machines.iter().map(price).fold(0, u128::saturating_add)
     }
 

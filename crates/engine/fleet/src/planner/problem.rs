@@ -5,7 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use neap_cloud::Offering;
 use neap_types::{Money, OfferingId, PoolName, Resources};
 
-use super::{Plan, Reason, model::Model, replay::replay, report::report, solve::{solve, solve_plain}};
+use super::{
+    Plan, Reason,
+    model::Model,
+    replay::replay,
+    report::report,
+    solve::{solve, solve_plain},
+};
 
 /// Tasks that must all run at once, the room that there is, and what may be bought.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -95,7 +101,7 @@ impl Problem {
         report(self, &model, &solve_plain(&model).unwrap_or_else(|| solve(&model)))
     }
 
-    /// The plan for no limits if it keeps them, so that a limit that does not bind changes nothing.
+    /// The plan for no limits if it keeps them, so that loose limits do not sway the launches.
     fn solve_without_limits(&self) -> Option<Plan> {
         if self.limits.is_empty() {
             return None;
@@ -105,7 +111,8 @@ impl Problem {
         for launch in &plan.launches {
             for offering in self.offerings.iter().filter(|it| it.id == launch.offering) {
                 for (limit, left) in &mut left {
-                    *left = left.checked_sub(limit.taken_by(offering).checked_mul(launch.count)?)?;
+                    *left =
+                        left.checked_sub(limit.taken_by(offering).checked_mul(launch.count)?)?;
                 }
             }
         }

@@ -14,7 +14,8 @@ use super::{
 /// It has converged when no pattern is worth this much more than its machine.
 const GAIN_MIN: f64 = 5e-4;
 /// Most rounds need only some better pattern. The last ones must look harder.
-const BRANCHES: [usize; 2] = [12, 300];
+const SPLITS: [usize; 2] = [8, 60];
+const BRANCHES: usize = 12;
 /// Rooms are many, so they are priced only now and then while offerings still improve.
 const ROOM_ROUNDS: usize = 4;
 
@@ -74,9 +75,8 @@ pub(super) fn relax<'a>(
             gain = gain.max(master.generate(model.rooms(), &prices, &mut knapsack, effort, steps));
         }
         master.simplex.optimise(steps);
-if super::knob(9,0)>1 {eprintln!("  r{round} {} gain {gain} {steps:?}",master.simplex.cost()*8.144);}
         effort += usize::from(gain < GAIN_MIN);
-        if effort == BRANCHES.len() || steps.are_spent() {
+        if effort == SPLITS.len() || steps.are_spent() {
             break;
         }
     }
@@ -107,8 +107,9 @@ impl<'a> Master<'a> {
             })
         };
         let shapes = model.shapes.iter().zip(&rest.tasks);
-        let shape_rows: Vec<_> =
-            shapes.map(|(shape, &count)| row(count, shape.most.min(count), model.unmet_cost)).collect();
+        let shape_rows: Vec<_> = shapes
+            .map(|(shape, &count)| row(count, shape.most.min(count), model.unmet_cost))
+            .collect();
         let mut largest_takes = vec![0; rest.limits.len()];
         for bin in model.offerings().filter(|&bin| rest.stock(model, bin) > 0) {
             for &(limit, amount) in &model.bins[bin].takes {
@@ -143,7 +144,8 @@ impl<'a> Master<'a> {
         let bin = &self.model.bins[pattern.bin];
         let tasks = pattern.tasks.iter().map(|&(shape, count)| (self.shape_rows[shape], count));
         let takes = bin.takes.iter().map(|&(limit, amount)| (self.limit_rows[limit], amount));
-        let entry = |(row, amount): (Option<_>, u64)| row.map(|(row, unit)| (row, amount as f64 / unit));
+        let entry =
+            |(row, amount): (Option<_>, u64)| row.map(|(row, unit)| (row, amount as f64 / unit));
         let entries = tasks.chain(takes).filter_map(entry).collect();
         let set = self.room_sets.get(pattern.bin).copied().flatten();
         self.columns.insert(pattern, self.simplex.add(Column { cost: bin.cost, entries, set }));
@@ -151,10 +153,13 @@ impl<'a> Master<'a> {
     }
 
     fn prices(&self) -> Prices {
-        let dual = |row: &Option<(usize, f64)>| row.map_or(0.0, |(row, unit)| self.simplex.dual(row) / unit);
+        let dual = |row: &Option<(usize, f64)>| {
+            row.map_or(0.0, |(row, unit)| self.simplex.dual(row) / unit)
+        };
         let charges = self.model.bins.iter().enumerate().map(|(index, bin)| {
             let set = self.room_sets.get(index).copied().flatten();
-            let limits = bin.takes.iter().map(|&(it, amount)| dual(&self.limit_rows[it]) * amount as f64);
+            let limits =
+                bin.takes.iter().map(|&(it, amount)| dual(&self.limit_rows[it]) * amount as f64);
             let rent = -set.map_or_else(|| limits.sum(), |set| self.simplex.set_dual(set));
             bin.cost + rent.max(0.0)
         });
@@ -177,7 +182,8 @@ impl<'a> Master<'a> {
                 continue;
             }
             let charge = prices.charges[bin];
-            let wish = Wish::best(charge * (1.0 + 1e-8), [super::knob(1,12),super::knob(2,300)][effort]);
+            let wish =
+                Wish { splits: SPLITS[effort], ..Wish::best(charge * (1.0 + 1e-8), BRANCHES) };
             for (worth, pattern) in knapsack.solve(bin, self.rest, &prices.worth, wish, steps) {
                 if self.add(pattern, steps) {
                     // A high rent must not hide a saving that is large beside a machine's price.

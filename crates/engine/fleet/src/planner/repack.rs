@@ -50,10 +50,17 @@ pub(super) fn repack(
 
 /// Wasteful machines and any machines take turns: the first have the saving in them, and the second
 /// bring tasks to trade with.
-fn pick(model: &Model, whole: &Relaxation, packing: &Packing, turn: usize, rng: &mut Rng) -> Option<usize> {
+fn pick(
+    model: &Model,
+    whole: &Relaxation,
+    packing: &Packing,
+    turn: usize,
+    rng: &mut Rng,
+) -> Option<usize> {
     let odds = packing.machines.iter().map(|(pattern, _)| {
         let cost = model.bins[pattern.bin].cost;
-        let weight = if turn.is_multiple_of(2) { whole.prices.waste(pattern) + 1e-3 * cost } else { 1.0 };
+        let weight =
+            if turn.is_multiple_of(2) { whole.prices.waste(pattern) + 1e-3 * cost } else { 1.0 };
         weight / (1.0 - rng.f64())
     });
     odds.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).map(|it| it.0)

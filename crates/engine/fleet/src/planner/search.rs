@@ -63,7 +63,8 @@ impl<'a> Search<'a> {
     ) -> Self {
         let root = Node { packing: Packing::new(start.clone()), spent: 0.0, relaxation };
         let (open, seen, ceiling) = (BTreeMap::new(), BTreeMap::new(), best.cost(model) - margin);
-        let mut search = Self { model, start, best, ceiling, margin, open, tickets: usize::MAX, seen };
+        let mut search =
+            Self { model, start, best, ceiling, margin, open, tickets: usize::MAX, seen };
         search.push(Rc::new(root), Move::Round, 0.0);
         search
     }
@@ -88,8 +89,8 @@ impl<'a> Search<'a> {
     }
 
     pub(super) fn best(&self) -> &Packing {
-&self.best
-}
+        &self.best
+    }
 
     pub(super) fn into_best(self) -> Packing {
         self.best
@@ -120,7 +121,8 @@ impl<'a> Search<'a> {
                 }
                 Move::Fill(pattern) => packing.add(model, pattern, 1),
                 Move::GiveUp(shape) => {
-                    spent += model.unmet_cost * std::mem::take(&mut packing.rest.tasks[shape]) as f64;
+                    spent +=
+                        model.unmet_cost * std::mem::take(&mut packing.rest.tasks[shape]) as f64;
                 }
             }
             if packing.rest.is_done() || packing.rest == node.packing.rest {
@@ -143,7 +145,8 @@ impl<'a> Search<'a> {
             if spent + relaxation.cost >= self.ceiling {
                 return None;
             }
-            (node, next) = (Rc::new(Node { packing, spent, relaxation: relaxation.into() }), Move::Round);
+            (node, next) =
+                (Rc::new(Node { packing, spent, relaxation: relaxation.into() }), Move::Round);
         }
     }
 
@@ -156,7 +159,8 @@ impl<'a> Search<'a> {
 
         // Tasks that are worth nothing must be placed all the same.
         let shapes = prices.worth.iter().zip(&model.shapes);
-        let worth: Vec<_> = shapes.map(|(worth, shape)| worth + 1e-12 * (1.0 + shape.bulk)).collect();
+        let worth: Vec<_> =
+            shapes.map(|(worth, shape)| worth + 1e-12 * (1.0 + shape.bulk)).collect();
         let slack = self.ceiling - node.spent - node.relaxation.cost;
         let mut knapsack = Knapsack::new(model);
         for bin in (0..model.bins.len()).filter(|&bin| rest.stock(model, bin) > 0) {
@@ -164,7 +168,13 @@ impl<'a> Search<'a> {
                 return;
             }
             let above = prices.charges[bin] - slack;
-            let wish = Wish { above, anchor: Some(anchor), count: PATTERNS_PER_BIN, branches: BRANCHES };
+            let wish = Wish {
+                above,
+                anchor: Some(anchor),
+                count: PATTERNS_PER_BIN,
+                branches: BRANCHES,
+                splits: 0,
+            };
             for (_, pattern) in knapsack.solve(bin, rest, &worth, wish, steps) {
                 let pattern = first_fit::topped_up(model, rest, pattern);
                 let waste = prices.waste(&pattern);

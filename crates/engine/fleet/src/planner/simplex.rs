@@ -167,7 +167,8 @@ impl Simplex {
         let rows = self.basis.len();
         steps.spend(100 + rows * (rows / 3 + 12 + 2 * self.columns[column].entries.len()));
         let mut direction = self.direction(column);
-        let mut key_rates: Vec<_> = self.columns[column].set.map(|set| (set, 1.0)).into_iter().collect();
+        let mut key_rates: Vec<_> =
+            self.columns[column].set.map(|set| (set, 1.0)).into_iter().collect();
         for (&basic, &rate) in self.basis.iter().zip(&direction).filter(|it| *it.1 != 0.0) {
             let Some(set) = self.columns[basic].set else { continue };
             match key_rates.iter_mut().find(|it| it.0 == set) {
@@ -175,7 +176,10 @@ impl Simplex {
                 None => key_rates.push((set, -rate)),
             }
         }
-        let by_row = direction.iter().enumerate().map(|(row, &rate)| (Leaving::Row(row), self.basis[row], rate));
+        let by_row = direction
+            .iter()
+            .enumerate()
+            .map(|(row, &rate)| (Leaving::Row(row), self.basis[row], rate));
         let by_key = key_rates.iter().map(|&(set, rate)| (Leaving::Key(set), self.keys[set], rate));
         let falling = by_row.chain(by_key);
 
@@ -213,7 +217,8 @@ impl Simplex {
 
     /// Swaps the set's key with another of its basic columns, if it has one, and gives that row.
     fn demote_key(&mut self, set: usize) -> Option<usize> {
-        let mut rows = (0..self.basis.len()).filter(|&it| self.columns[self.basis[it]].set == Some(set));
+        let mut rows =
+            (0..self.basis.len()).filter(|&it| self.columns[self.basis[it]].set == Some(set));
         let row = rows.next()?;
         let mut negated_sum: Vec<_> = self.inverse[row].iter().map(|it| -it).collect();
         rows.for_each(|other| add_scaled(&mut negated_sum, &self.inverse[other], -1.0));

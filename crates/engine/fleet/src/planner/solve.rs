@@ -4,14 +4,8 @@
 use std::rc::Rc;
 
 use super::{
-    first_fit, greedy,
-    model::Model,
-    packing::Packing,
-    relaxation::relax,
-    repack::repack,
-    search::Search,
-    steps::Steps,
-    tidy::tidy,
+    first_fit, greedy, model::Model, packing::Packing, relaxation::relax, repack::repack,
+    search::Search, steps::Steps, tidy::tidy,
 };
 
 /// A plan this near to the relaxation is not worth improving.
@@ -45,17 +39,18 @@ pub(super) fn solve(model: &Model) -> Packing {
 
     let seeds = best.machines.iter().map(|it| &it.0);
     let whole = Rc::new(relax(model, &model.whole, seeds, &mut Steps::new(RELAXATION_STEPS)));
-    if super::knob(9,0)>0 {eprintln!("greedy {} lp {}",best.cost(model)*8.144,whole.cost*8.144);}
     let margin = GAP * best.spent(model).min(whole.cost);
     let mut search = Search::new(model, model.whole.clone(), whole.clone(), best, margin);
     search.dive(&mut Steps::new(DIVE_STEPS));
 
     let polish = POLISH_STEPS_MAX.min(POLISH_STEPS_PER_SHAPE_SQUARED * model.shapes.len().pow(2));
     let mut steps = Steps::new(polish);
-    let is_settled = search.best().is_free(model) || steps.lend(polish / 3, |steps| search.explore(steps));
+    let is_settled =
+        search.best().is_free(model) || steps.lend(polish / 3, |steps| search.explore(steps));
     let mut best = search.into_best();
     if !is_settled {
-        let is_good_enough = |it: &Packing| it.is_free(model) || it.cost(model) <= whole.cost + margin;
+        let is_good_enough =
+            |it: &Packing| it.is_free(model) || it.cost(model) <= whole.cost + margin;
         repack(model, &whole, &mut best, is_good_enough, polish / 40, &mut steps);
         tidy(model, &mut best, &mut steps);
     }

@@ -16,7 +16,8 @@ pub(super) fn tidy(model: &Model, packing: &mut Packing, steps: &mut Steps) {
         }
         steps.spend(100 + 3 * bin);
         let gap = packing.machines[index].0.gap(model);
-        let load: Vec<_> = model.bins[bin].space.iter().zip(gap).map(|(all, gap)| all - gap).collect();
+        let load: Vec<_> =
+            model.bins[bin].space.iter().zip(gap).map(|(all, gap)| all - gap).collect();
         let holds = |&other: &usize| fits(&load, &model.bins[other].space);
         let mut cheaper = (0..bin).filter(holds).peekable();
         if cheaper.peek().is_none() {

@@ -25,7 +25,7 @@ impl Case {
         plan
     }
 
-    pub(crate) fn problem(&self) -> Problem {
+    fn problem(&self) -> Problem {
         let mut problem = Problem::new(self.offerings.clone());
         for (index, (resources, count)) in self.demands.iter().enumerate() {
             assert_eq!(problem.demand(resources.clone(), *count), index);
@@ -33,7 +33,9 @@ impl Case {
         for (index, (resources, count)) in self.rooms.iter().enumerate() {
             assert_eq!(problem.room(resources.clone(), *count), index);
         }
-        self.machine_limits.iter().for_each(|(pool, &more)| problem.limit_machines(pool.clone(), more));
+        self.machine_limits
+            .iter()
+            .for_each(|(pool, &more)| problem.limit_machines(pool.clone(), more));
         self.price_limits.iter().for_each(|(pool, &more)| problem.limit_price(pool.clone(), more));
         self.budget.into_iter().for_each(|more| problem.budget(more));
         self.barred.iter().for_each(|offering| problem.bar(offering));
@@ -48,8 +50,10 @@ impl Case {
     pub(crate) fn obstacle(&self, launches: &[(&Offering, u64)]) -> Option<Reason> {
         let price = |(offering, count): &(&Offering, u64)| offering.price * *count;
         let of = |pool: PoolName| launches.iter().filter(move |it| it.0.pool == pool);
-        let too_many = |(pool, &most): (&PoolName, _)| of(pool.clone()).map(|it| it.1).sum::<u64>() > most;
-        let too_dear = |(pool, &most): (&PoolName, _)| of(pool.clone()).map(price).sum::<Money>() > most;
+        let too_many =
+            |(pool, &most): (&PoolName, _)| of(pool.clone()).map(|it| it.1).sum::<u64>() > most;
+        let too_dear =
+            |(pool, &most): (&PoolName, _)| of(pool.clone()).map(price).sum::<Money>() > most;
         if self.machine_limits.iter().any(too_many) || self.price_limits.iter().any(too_dear) {
             Some(Reason::OverLimit)
         } else if self.budget.is_some_and(|most| launches.iter().map(price).sum::<Money>() > most) {
@@ -59,8 +63,9 @@ impl Case {
         }
     }
 
-    pub(crate) fn check(&self, plan: &Plan) {
-        let launches: Vec<_> = plan.launches.iter().map(|it| (self.offering(&it.offering), it.count)).collect();
+    fn check(&self, plan: &Plan) {
+        let launches: Vec<_> =
+            plan.launches.iter().map(|it| (self.offering(&it.offering), it.count)).collect();
         assert_eq!(self.obstacle(&launches), None);
         assert_eq!(plan.price, launches.iter().map(|(it, count)| it.price * *count).sum());
 

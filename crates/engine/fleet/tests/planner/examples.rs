@@ -48,7 +48,10 @@ fn tasks_that_complement_each_other_share_machines() {
         ("a/memory", "cpu=1,memory=7GiB", 0.7),
         ("a/both", "cpu=4,memory=8GiB", 1.0),
     ];
-    check(&case(&offerings, &[("cpu=3,memory=1GiB", 50), ("cpu=1,memory=7GiB", 51)]), "50 x a/both, 1 x a/memory");
+    check(
+        &case(&offerings, &[("cpu=3,memory=1GiB", 50), ("cpu=1,memory=7GiB", 51)]),
+        "50 x a/both, 1 x a/memory",
+    );
 }
 
 #[test]
@@ -66,12 +69,16 @@ fn the_fewest_and_then_the_smallest_machines_win_a_tie() {
         check(&case(&sizes, &[("cpu=1", 7)]), "1 x a/8");
         check(&case(&sizes, &[("cpu=1", 70)]), "2 x a/32, 1 x a/8");
     }
-    check(&case(&[("a/2", "cpu=2", 0.1), ("a/8", "cpu=8", 0.4)], &[("cpu=1", 21)]), "3 x a/2, 2 x a/8");
+    check(
+        &case(&[("a/2", "cpu=2", 0.1), ("a/8", "cpu=8", 0.4)], &[("cpu=1", 21)]),
+        "3 x a/2, 2 x a/8",
+    );
 }
 
 #[test]
 fn free_machines_are_used_before_any_are_paid_for() {
-    let mut case = case(&[("own/box", "cpu=2", 0.0), ("cloud/big", "cpu=8", 0.4)], &[("cpu=1", 26)]);
+    let mut case =
+        case(&[("own/box", "cpu=2", 0.0), ("cloud/big", "cpu=8", 0.4)], &[("cpu=1", 26)]);
     case.machine_limits.insert("own".into(), 5);
     check(&case, "2 x cloud/big, 5 x own/box");
 }

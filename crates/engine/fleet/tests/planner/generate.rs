@@ -10,7 +10,13 @@ const GIB: u64 = 1 << 30;
 const POOLS: [&str; 2] = ["a", "b"];
 
 /// Up to `most` tasks of each shape, with fractional CPUs, odd sizes and a custom resource.
-pub(crate) fn case(rng: &mut Rng, offerings: usize, shapes: usize, most: u64, rooms: usize) -> Case {
+pub(crate) fn case(
+    rng: &mut Rng,
+    offerings: usize,
+    shapes: usize,
+    most: u64,
+    rooms: usize,
+) -> Case {
     let are_free = rng.u8(..10) == 0;
     let mut case = Case::default();
     for index in 0..offerings {
@@ -20,7 +26,12 @@ pub(crate) fn case(rng: &mut Rng, offerings: usize, shapes: usize, most: u64, ro
         let fair = cpus * 30 + memory / GIB * 4 + gpus * 400;
         let price = Money::from_nanos(if are_free { 0 } else { fair * rng.u64(80..120) * 10_000 });
         let resources = resources(cpus * 1000, memory, gpus, licences);
-        case.offerings.push(Offering::new(POOLS[rng.usize(..2)], &format!("t{index}"), resources, price));
+        case.offerings.push(Offering::new(
+            POOLS[rng.usize(..2)],
+            &format!("t{index}"),
+            resources,
+            price,
+        ));
     }
     case.demands = (0..shapes).map(|_| (piece(rng, 24), rng.u64(1..=most))).collect();
     case.rooms = (0..rooms).map(|_| (piece(rng, 40), rng.u64(1..=2))).collect();
@@ -40,7 +51,8 @@ pub(crate) fn restrict(rng: &mut Rng, case: &mut Case) {
         }
     }
     case.budget = (rng.u8(..3) == 0).then(|| money(rng));
-    case.barred = case.offerings.iter().filter(|_| rng.u8(..6) == 0).map(|it| it.id.clone()).collect();
+    case.barred =
+        case.offerings.iter().filter(|_| rng.u8(..6) == 0).map(|it| it.id.clone()).collect();
 }
 
 fn piece(rng: &mut Rng, quarter_cpus: u64) -> Resources {

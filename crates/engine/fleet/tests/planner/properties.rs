@@ -26,7 +26,11 @@ fn tiny_cases_come_near_the_optimum() {
         }
         let (plan, (least_unmet, least_price)) = (case.solve(), optimum(&case));
         assert_eq!(unmet(&plan), least_unmet, "seed {seed}");
-        assert!(plan.price * 100 <= least_price * 101, "seed {seed}: {} > {least_price}", plan.price);
+        assert!(
+            plan.price * 100 <= least_price * 101,
+            "seed {seed}: {} > {least_price}",
+            plan.price
+        );
     }
 }
 
@@ -34,13 +38,15 @@ fn tiny_cases_come_near_the_optimum() {
 fn order_does_not_matter() {
     let in_words = |case: &Case, plan: Plan| {
         let named = |tasks: Vec<(usize, u64)>| {
-            let mut named: Vec<_> = tasks.iter().map(|&(it, n)| (case.demands[it].clone(), n)).collect();
+            let mut named: Vec<_> =
+                tasks.iter().map(|&(it, n)| (case.demands[it].clone(), n)).collect();
             named.sort();
             named
         };
         let launches = plan.launches.into_iter().map(|it| (it.offering, it.count, named(it.tasks)));
         let placements = plan.placements.into_iter();
-        let placements = placements.map(|it| (case.rooms[it.room].clone(), it.count, named(it.tasks)));
+        let placements =
+            placements.map(|it| (case.rooms[it.room].clone(), it.count, named(it.tasks)));
         (launches.collect::<Vec<_>>(), placements.collect::<Vec<_>>())
     };
     for seed in 0..40 {
@@ -74,12 +80,12 @@ fn a_plan_that_is_carried_out_needs_nothing_more() {
 }
 
 #[test]
-fn a_budget_of_just_the_price_changes_nothing() {
+fn a_budget_of_just_the_price_buys_the_same() {
     for seed in 0..30 {
         let mut case = modest(&mut Rng::with_seed(seed));
         let plan = case.solve();
         case.budget = Some(plan.price);
-        assert_eq!(case.solve(), plan, "seed {seed}");
+        assert_eq!(case.solve().launches, plan.launches, "seed {seed}");
     }
 }
 

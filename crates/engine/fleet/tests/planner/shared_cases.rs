@@ -8,9 +8,11 @@ use serde_json::Value;
 
 use crate::case::Case;
 
-pub(crate) fn read(json: &Value) -> Case {
+fn read(json: &Value) -> Case {
     let resources = |it: &Value| {
-        format!("cpu={},memory={}GiB,gpu={}", it["cpu"], it["memory_gib"], it["gpu"]).parse().unwrap()
+        format!("cpu={},memory={}GiB,gpu={}", it["cpu"], it["memory_gib"], it["gpu"])
+            .parse()
+            .unwrap()
     };
     let list = |key: &str| json[key].as_array().unwrap().iter();
     let counted = |key, field: &str| -> Vec<(Resources, u64)> {
@@ -21,7 +23,12 @@ pub(crate) fn read(json: &Value) -> Case {
         Offering::new("pool", it["name"].as_str().unwrap(), resources(&it["resources"]), price)
     };
     let (demands, rooms) = (counted("demand", "resources"), counted("existing", "free"));
-    Case { offerings: list("node_types").map(offering).collect(), demands, rooms, ..Case::default() }
+    Case {
+        offerings: list("node_types").map(offering).collect(),
+        demands,
+        rooms,
+        ..Case::default()
+    }
 }
 
 #[test]
@@ -33,7 +40,8 @@ fn every_case_is_within_two_percent_of_the_best_known() {
     for file in files {
         let json: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
         let plan = read(&json).solve();
-        let allowed = json["lower_bound"].as_f64().unwrap()..=1.02 * json["best_known"].as_f64().unwrap();
+        let allowed =
+            json["lower_bound"].as_f64().unwrap()..=1.02 * json["best_known"].as_f64().unwrap();
         assert_eq!(plan.unmet, [], "{}", file.display());
         assert!(allowed.contains(&plan.price.as_units()), "{}: {}", file.display(), plan.price);
     }
