@@ -13,6 +13,7 @@ use crate::{
     DataPlane, Pool,
     leader::{Handle, Leader},
     pools,
+    scales::Scales,
 };
 
 /// Everything that a controller works with.
@@ -45,7 +46,7 @@ pub struct Setup {
 /// Why a controller could not start, or has stopped.
 #[derive(Debug, thiserror::Error)]
 pub enum ControllerError {
-    /// The scheduler's log.
+    /// The scheduler's log, or the pools'.
     #[error(transparent)]
     Journal(#[from] JournalError),
     /// The fleet, or its log.
@@ -71,14 +72,17 @@ pub struct Controller {
 }
 
 impl Controller {
-    /// Takes over both logs for the winner of `term`, and then starts to act.
+    /// Takes over the logs for the winner of `term`, and then starts to act.
     pub async fn take_over(setup: Setup, term: Term) -> Result<Self, ControllerError> {
         let options = setup.journal.clone().term(term);
-        let (journal, ledger) =
-            Journal::take_over(setup.storage.clone(), Ledger::LOG.into(), options).await?;
+        let ((journal, ledger), scales) = futures::future::try_join(
+            Journal::take_over(setup.storage.clone(), Ledger::LOG.into(), options),
+            Scales::take_over(setup.storage.clone(), term, setup.pools.clone()),
+        )
+        .await?;
         let leader = Arc::new(Leader::new(setup.clone(), term));
         let fleet = Fleet::builder(setup.storage, setup.provider)
-            .policy(pools::policy(&setup.pools, &[setup.workers]))
+            .policy(pools::policy(&scales.pools(), &[setup.workers]))
             .timing(setup.timing)
             .clock(setup.clock)
             .workload(Arc::new(Handle(leader.clone())))
@@ -86,7 +90,7 @@ impl Controller {
             .await?;
         let (journal, fleet) = (Arc::new(journal), Arc::new(fleet));
         let scheduler = Scheduler::new(ledger, setup.silence, setup.random, setup.clock.now());
-        leader.start(scheduler, journal.clone(), fleet.clone());
+        leader.start(scheduler, scales, journal.clone(), fleet.clone());
         Ok(Self { leader, journal, fleet })
     }
 
@@ -97,10 +101,18 @@ impl Controller {
 
     /// Waits until it can go on no longer, and says why. Safe to cancel.
     pub async fn stopped(&self) -> ControllerError {
+        let scales_stopped = async {
+            match self.leader.read(|core| core.scales.stopped()) {
+                Ok(stopped) => stopped.await,
+                // The leader has stopped, and its own journal is about to say why.
+                Err(_) => std::future::pending().await,
+            }
+        };
         tokio::select! {
             biased;
             error = self.journal.stopped() => error.into(),
             error = self.fleet.stopped() => error.into(),
+            error = scales_stopped => error.into(),
         }
     }
 

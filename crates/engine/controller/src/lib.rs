@@ -4,15 +4,21 @@
 //! [`Api`](neap_protocol::Api) that it implements. This crate is internal to Neap.
 
 mod admission;
+mod capacity;
 mod controller;
 mod data_plane;
 mod files;
+mod fleet_view;
 mod leader;
 mod output;
 mod pools;
+mod scales;
+mod stored;
 
+pub use capacity::Capacity;
 pub use controller::{Controller, ControllerError, Farewell, Setup};
 pub use data_plane::{DataPlane, PlanError};
 pub use files::Files;
 pub use output::Folder;
-pub use pools::Pool;
+pub use pools::{Pool, settings};
+pub use stored::{Stored, StoredError};

@@ -1,12 +1,11 @@
-//! The pools' limits, and what they mean for a job.
+//! The pools' limits. The main type is [`Pool`].
 
 use std::time::Duration;
 
 use neap_cloud::Offering;
 use neap_fleet::{Policy, PoolPolicy};
-use neap_protocol::WorkerRange;
-use neap_scheduler::StageSpec;
-use neap_types::{Money, PoolName, Resources};
+use neap_protocol::{CallError, Settings, WorkerRange};
+use neap_types::{Money, PoolName, closest};
 
 /// The limits of one pool.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,8 +23,20 @@ pub struct Pool {
 }
 
 impl Pool {
+    /// The one of `pools` with this name.
+    pub fn find<'a>(pools: &'a [Self], name: &PoolName) -> Result<&'a Self, CallError> {
+        pools.iter().find(|pool| pool.name == *name).ok_or_else(|| {
+            let names: Vec<_> = pools.iter().map(|pool| pool.name.as_str()).collect();
+            let remedy = match closest(name.as_str(), names.iter().copied()) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => format!("the cluster has `{}`", names.join("`, `")),
+            };
+            CallError::Refused(format!("no pool is named `{name}`: {remedy}"))
+        })
+    }
+
     /// The widest of what the attached commands ask for.
-    fn size_for(&self, asked: &[Option<WorkerRange>]) -> WorkerRange {
+    pub fn size_for(&self, asked: &[Option<WorkerRange>]) -> WorkerRange {
         let ranges =
             asked.iter().map(|it| it.filter(|_| self.follows_commands).unwrap_or(self.size));
         let widest = |a: WorkerRange, b: WorkerRange| WorkerRange {
@@ -44,41 +55,20 @@ pub(crate) fn policy(pools: &[Pool], asked: &[Option<WorkerRange>]) -> Policy {
     }))
 }
 
-/// What the pools could offer one command.
-pub(crate) struct Capacity {
-    /// For each pool that may have machines: how many, and their sizes.
-    pools: Vec<(u32, Vec<Resources>)>,
-}
-
-impl Capacity {
-    pub(crate) fn new(pools: &[Pool], offerings: &[Offering], asked: Option<WorkerRange>) -> Self {
-        let sized = pools.iter().map(|pool| {
-            let own = offerings.iter().filter(|offering| offering.pool == pool.name);
-            (pool.size_for(&[asked]).max, own.map(|it| it.resources.clone()).collect())
-        });
-        Self { pools: sized.filter(|&(max, _)| max > 0).collect() }
-    }
-
-    /// The most tasks of this size that could run at once.
-    pub(crate) fn slots(&self, need: &Resources) -> u64 {
-        let per_pool = self.pools.iter().map(|(max, sizes)| {
-            let copies = sizes.iter().map(|size| need.copies_in(size)).max().unwrap_or(0);
-            copies.saturating_mul(u64::from(*max))
-        });
-        per_pool.fold(0, u64::saturating_add)
-    }
-
-    pub(crate) fn check(&self, stage: &StageSpec) -> Result<(), String> {
-        if self.slots(&stage.resources) > 0 {
-            return Ok(());
+/// What two commands must agree on for either to be served by the other's controller.
+pub fn settings(pools: &[Pool], offerings: &[Offering], alone_limit: Duration) -> Settings {
+    let mut settings = Settings::default();
+    let mut set = |name: String, value: String| settings.0.insert(name, value);
+    set("alone_limit".into(), format!("{alone_limit:?}"));
+    for Pool { name, size, idle, max_price_per_hour, .. } in pools {
+        set(format!("pool `{name}`"), format!("{size} machines"));
+        set(format!("pool `{name}`'s idle"), format!("{idle:?}"));
+        if let Some(cap) = max_price_per_hour {
+            set(format!("pool `{name}`'s max_price_per_hour"), cap.as_units().to_string());
         }
-        let offer = match self.pools.iter().flat_map(|(_, sizes)| sizes).max() {
-            Some(largest) => format!("the largest worker on offer has {largest}"),
-            None => "no pool may have a worker".to_owned(),
-        };
-        Err(format!(
-            "each task of `{}` needs {}, and {offer}: ask for less",
-            stage.name, stage.resources
-        ))
     }
+    for Offering { id, resources, price, .. } in offerings {
+        set(format!("type `{id}`"), format!("{resources} at {} an hour", price.as_units()));
+    }
+    settings
 }

@@ -1,23 +1,23 @@
 //! The command line. The comments here are its help text.
 
-use std::{path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::{Path, PathBuf}, time::Duration};
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 use neap_cloud::{MACHINE_DIR_VARIABLE, MACHINE_VARIABLE, RESOURCES_VARIABLE};
 use neap_data::Format;
 use neap_protocol::WorkerRange;
-use neap_types::Resources;
+use neap_types::{Money, Resources};
 
 /// Each local worker is a few processes, so this is already past what one machine bears.
-const WORKERS_MAX: u32 = 10_000;
+pub(super) const WORKERS_MAX: u32 = 10_000;
 
 /// Elastic batch compute: run a command over a data set, on workers that exist only while there is
 /// work, and get each output exactly once.
 #[derive(Debug, Parser)]
 #[command(name = "neap", version, max_term_width = 100)]
 #[command(
-    after_help = "Exit status: 0 success, 1 the job or the read failed, 2 refused, 130 interrupted."
+    after_help = "Exit status: 0 success, 1 failed or paused, 2 refused, 130 interrupted."
 )]
 pub(super) struct Cli {
     #[command(flatten)]
@@ -32,9 +32,19 @@ pub(super) struct Global {
     /// The folder that holds the jobs' state and logs
     #[arg(long, global = true, env = "NEAP_STATE", value_name = "WHERE", default_value = ".neap")]
     pub(super) state: PathBuf,
+    /// The cluster file [default: one pool of 1-CPU workers, at most one for each core]
+    #[arg(long, global = true, env = "NEAP_CONFIG", value_name = "FILE")]
+    config: Option<OsString>,
     /// Print one JSON document on standard output
     #[arg(long, global = true)]
     pub(super) json: bool,
+}
+
+impl Global {
+    /// An empty name means none, so that `NEAP_CONFIG=` turns it off.
+    pub(super) fn config(&self) -> Option<&Path> {
+        self.config.as_ref().filter(|name| !name.is_empty()).map(Path::new)
+    }
 }
 
 #[derive(Debug, Subcommand)]
@@ -49,6 +59,20 @@ pub(super) enum Command {
         after_help = "Examples:\n  neap run job.toml\n  neap run --count 8 --out out/ -- sh -c 'date > $NEAP_OUTPUT/$NEAP_INDEX.txt'"
     )]
     Run(RunArgs),
+    /// Show the cheapest fleet that holds a job's ready tasks at once. Launches nothing
+    #[command(after_help = "Example: neap plan job.toml --config cluster.toml")]
+    Plan(PlanArgs),
+    /// Change an unfinished job's budget
+    Update {
+        /// A job's number or name
+        job: String,
+        /// The most that its machines may cost in all, what is spent included; or `none`
+        #[arg(long, value_name = "N", value_parser = parse_new_budget, allow_negative_numbers = true)]
+        budget: NewBudget,
+    },
+    /// Look at the machines, resize a pool, or end them all
+    #[command(subcommand)]
+    Fleet(FleetCommand),
     /// List the jobs, or show one
     Status {
         /// A job's number or name
@@ -114,9 +138,12 @@ pub(super) struct RunArgs {
 /// What `map` and `run` share. With a job file these take the place of its keys.
 #[derive(Debug, Args)]
 pub(super) struct JobArgs {
-    /// The fewest and the most local workers [default: 0..CORES]
+    /// The fewest and the most workers of the local pool [default: the cluster file's, or 0..CORES]
     #[arg(long, value_name = "MIN..MAX", value_parser = parse_range)]
     pub(super) workers: Option<WorkerRange>,
+    /// The most that its machines may cost in all, in the currency of the cluster file's prices
+    #[arg(long, value_name = "N", value_parser = parse_money, allow_negative_numbers = true)]
+    pub(super) budget: Option<Money>,
     /// What to call the job [default: its program]
     #[arg(long)]
     pub(super) name: Option<String>,
@@ -132,6 +159,38 @@ pub(super) struct JobArgs {
     /// Start afresh, removing the files that Neap wrote to the output before
     #[arg(long)]
     pub(super) overwrite: bool,
+}
+
+#[derive(Debug, Args)]
+pub(super) struct PlanArgs {
+    /// A job file
+    #[arg(value_name = "JOB.toml")]
+    pub(super) file: PathBuf,
+    #[command(flatten)]
+    pub(super) job: JobArgs,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct NewBudget(pub(super) Option<Money>);
+
+#[derive(Debug, Subcommand)]
+pub(super) enum FleetCommand {
+    /// List the machines and what they cost
+    List {
+        /// Also list the last machines that have ended
+        #[arg(long, short)]
+        all: bool,
+    },
+    /// Give a pool another size, until its min or max changes in the cluster file
+    Scale {
+        /// The pool's name
+        pool: String,
+        /// The fewest and the most machines
+        #[arg(value_name = "MIN..MAX", value_parser = parse_size)]
+        size: WorkerRange,
+    },
+    /// End all of the cluster's machines at once, even if the state is lost
+    Purge,
 }
 
 #[derive(Debug, Args)]
@@ -191,14 +250,33 @@ pub(super) struct WorkerArgs {
     /// Set by the provider that launched it
     #[arg(long, env = MACHINE_DIR_VARIABLE, hide = true)]
     pub(super) machine_dir: Option<PathBuf>,
+    /// Set by the controller that launched it
+    #[arg(long, hide = true, value_parser = humantime::parse_duration)]
+    pub(super) alone_limit: Option<Duration>,
+}
+
+fn parse_money(text: &str) -> Result<Money, String> {
+    text.parse().ok().and_then(Money::from_units).ok_or_else(|| {
+        format!("give a number from 0 to {} with no currency, as in 40 or 2.5", Money::MAX_UNITS)
+    })
+}
+
+fn parse_new_budget(text: &str) -> Result<NewBudget, String> {
+    (text != "none").then(|| parse_money(text)).transpose().map(NewBudget)
+}
+
+fn parse_range(text: &str) -> Result<WorkerRange, String> {
+    match parse_size(text)? {
+        WorkerRange { max: 0, .. } => Err("with no worker nothing would run: allow at least 1".into()),
+        range => Ok(range),
+    }
 }
 
 /// Reads `MIN..MAX`, and `MAX` or `..MAX` for a minimum of zero.
-fn parse_range(text: &str) -> Result<WorkerRange, String> {
+fn parse_size(text: &str) -> Result<WorkerRange, String> {
     let (min, max) = text.split_once("..").unwrap_or(("", text));
     let min = if min.is_empty() { Ok(0) } else { min.parse() };
     match (min, max.parse()) {
-        (Ok(_), Ok(0)) => Err("with no worker nothing would run: allow at least 1".into()),
         (Ok(_), Ok(WORKERS_MAX..)) => Err(format!("the limit is under {WORKERS_MAX} workers")),
         (Ok(min), Ok(max)) if min <= max => Ok(WorkerRange { min, max }),
         (Ok(min), Ok(max)) => Err(format!("the minimum is above the maximum: write {max}..{min}")),

@@ -7,12 +7,14 @@ use neap_controller::Farewell;
 use neap_protocol::{Api, AttachRequest, CallError, JobUpdate, Locator};
 use tokio::time::{sleep, timeout};
 
-use super::{Error, display::Progress, host::Host, interrupts::Interrupts, state::State};
+use super::{Error, cluster::Cluster, display::Progress, host::Host, interrupts::Interrupts, state::State};
 
 /// A leader that turns callers away is gone within milliseconds.
-const RETRY_PAUSE: Duration = Duration::from_millis(10);
+pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(10);
 /// Updates come ten times a second, so this much silence deserves a word.
-const QUIET: Duration = Duration::from_secs(5);
+pub(super) const QUIET: Duration = Duration::from_secs(5);
+pub(super) const SUSPENDED: &str =
+    "waiting for the controller; is the command that hosts it suspended?";
 /// Longer than it takes to give up on a worker that does not answer.
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -24,6 +26,7 @@ pub(super) struct Ending {
 
 struct Session<'a> {
     state: &'a State,
+    cluster: &'a Cluster,
     request: &'a AttachRequest,
     progress: &'a mut Progress,
     host: Option<Host>,
@@ -35,11 +38,12 @@ struct Session<'a> {
 /// cuts that short, and leaves the workers to end themselves.
 pub(super) async fn see_through(
     state: &State,
+    cluster: &Cluster,
     request: &AttachRequest,
     progress: &mut Progress,
 ) -> Result<Ending, Error> {
     let mut interrupts = Interrupts::listen().map_err(Error::failed)?;
-    let mut session = Session { state, request, progress, host: None, updates: None, last: None };
+    let mut session = Session { state, cluster, request, progress, host: None, updates: None, last: None };
     let followed = tokio::select! {
         biased;
         () = interrupts.next() => None,
@@ -65,8 +69,20 @@ pub(super) async fn see_through(
 impl Session<'_> {
     /// Attaches to one leader after another until the job has settled. Safe to cancel.
     async fn follow(&mut self) -> Result<(), Error> {
+        let mut warned = None;
         loop {
             let api = self.find_leader().await?;
+            if self.host.is_none() {
+                let compared = patiently(&None, self.progress, self.cluster.compare(&*api)).await?;
+                let Some(warning) = answered(compared)? else {
+                    sleep(RETRY_PAUSE).await;
+                    continue;
+                };
+                if warning != warned {
+                    warning.iter().for_each(|warning| self.progress.note(warning));
+                    warned = warning;
+                }
+            }
             let attached =
                 patiently(&self.host, self.progress, api.attach(self.request.clone())).await?;
             self.updates = answered(attached)?;
@@ -111,13 +127,17 @@ impl Session<'_> {
             }
             match answered(discovery.locate().await)? {
                 Some(Some(api)) => return Ok(api),
-                Some(None) => self.host = Host::elect(self.state, self.request.workers).await?,
+                Some(None) => self.host = self.elect().await?,
                 None => {
-                    self.host = Host::elect(self.state, self.request.workers).await?;
+                    self.host = self.elect().await?;
                     sleep(RETRY_PAUSE).await;
                 }
             }
         }
+    }
+
+    async fn elect(&self) -> Result<Option<Host>, Error> {
+        Host::elect(self.state, self.cluster, self.request.workers).await
     }
 
     /// Whether the job settled before the stream ended.
@@ -137,7 +157,7 @@ impl Session<'_> {
 }
 
 /// `None` if the call is to be repeated with the next leader.
-fn answered<T>(result: Result<T, CallError>) -> Result<Option<T>, Error> {
+pub(super) fn answered<T>(result: Result<T, CallError>) -> Result<Option<T>, Error> {
     match result {
         Err(CallError::Unavailable(reason)) => {
             tracing::debug!("the controller is unavailable: {reason}");
@@ -158,7 +178,7 @@ async fn patiently<T>(
             return host.failed().await;
         }
         sleep(QUIET).await;
-        progress.note("waiting for the controller; is the command that hosts it suspended?");
+        progress.note(SUSPENDED);
         pending().await
     };
     tokio::select! {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use neap_controller::StoredError;
 use neap_protocol::CallError;
 use neap_types::describe;
 
@@ -11,7 +12,7 @@ use super::display::{print_json, printable, say};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Exit {
     Success = 0,
-    /// The job or the read failed.
+    /// The job or the read failed, or the job paused.
     Failed = 1,
     /// The request was refused.
     Refused = 2,
@@ -68,6 +69,15 @@ impl From<CallError> for Error {
         match error {
             CallError::Refused(reason) => Self::refused(reason),
             CallError::Unavailable(_) => Self::failed(error),
+        }
+    }
+}
+
+impl From<StoredError> for Error {
+    fn from(error: StoredError) -> Self {
+        match error {
+            StoredError::Call(error) => error.into(),
+            StoredError::Journal(error) => Self::failed(error),
         }
     }
 }

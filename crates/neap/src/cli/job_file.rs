@@ -7,7 +7,7 @@ use std::{
 
 use neap_data::{Format, Location};
 use neap_scheduler::{DataSource, JobSpec, Source, SpecError, StageSpec};
-use neap_types::Resources;
+use neap_types::{Money, Resources};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -24,6 +24,7 @@ struct JobKeys {
     name: Option<Spanned<String>>,
     #[serde(default)]
     overwrite: bool,
+    budget: Option<Money>,
     #[serde(default)]
     stage: Vec<Spanned<StageKeys>>,
 }
@@ -108,7 +109,7 @@ pub(super) fn read(base: &Path, path: &Path) -> Result<JobSpec, Error> {
         name: value(&keys.name).unwrap_or_else(|| name_after(path.file_stem())),
         folder: paths::text(&reader.folder)?,
         overwrite: keys.overwrite,
-        budget: None,
+        budget: keys.budget,
         stages: stages.collect::<Result<_, _>>()?,
     };
     let locate = |SpecError { stage, key, message }| {

@@ -7,7 +7,7 @@ use neap_types::Resources;
 
 use super::{
     Error,
-    args::{JobArgs, MapArgs, RunArgs},
+    args::{JobArgs, MapArgs, PlanArgs, RunArgs},
     job_file, paths,
 };
 
@@ -35,6 +35,10 @@ pub(super) fn run_job(args: &RunArgs) -> Result<JobSpec, Error> {
         }
     };
     adjust(spec, &args.job)
+}
+
+pub(super) fn planned_job(args: &PlanArgs) -> Result<JobSpec, Error> {
+    adjust(job_file::read(&paths::current_folder()?, &args.file)?, &args.job)
 }
 
 /// A request that does not name the CPU still gets one.
@@ -67,6 +71,7 @@ fn one_stage_job(
 
 fn adjust(mut spec: JobSpec, args: &JobArgs) -> Result<JobSpec, Error> {
     spec.name = args.name.clone().unwrap_or(spec.name);
+    spec.budget = args.budget.or(spec.budget);
     spec.overwrite |= args.overwrite;
     for stage in &mut spec.stages {
         if let Some(resources) = &args.resources {

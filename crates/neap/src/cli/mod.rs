@@ -2,8 +2,11 @@
 
 mod args;
 mod attach;
+mod cluster;
+mod cluster_file;
 mod commands;
 mod display;
+mod election;
 mod error;
 mod host;
 mod interrupts;
@@ -22,7 +25,7 @@ use std::{
 use clap::Parser;
 use tracing::Level;
 
-use args::{Cli, Command, DataCommand};
+use args::{Cli, Command, DataCommand, FleetCommand};
 use error::{Error, Exit};
 
 /// Runs the command line of this process. Workers are started as the same program, so a binary that
@@ -39,6 +42,13 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Map(args) => block_on(commands::job::map(&global, args)),
         Command::Run(args) => block_on(commands::job::run(&global, args)),
+        Command::Plan(args) => block_on(commands::plan::plan(&global, args)),
+        Command::Update { job, budget } => block_on(commands::update::update(&global, job, budget.0)),
+        Command::Fleet(FleetCommand::List { all }) => block_on(commands::fleet_list::list(&global, all)),
+        Command::Fleet(FleetCommand::Scale { pool, size }) => {
+            block_on(commands::fleet_scale::scale(&global, pool.into(), size))
+        }
+        Command::Fleet(FleetCommand::Purge) => block_on(commands::fleet_purge::purge(&global)),
         Command::Status { job } => block_on(commands::status::status(&global, job)),
         Command::Logs(args) => block_on(commands::logs::logs(&global, args)),
         Command::Data(DataCommand::Info { inputs }) => {

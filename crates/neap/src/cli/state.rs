@@ -5,17 +5,22 @@ use std::{
     io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
+use neap_controller::Stored;
 use neap_local::{LocalCoordinator, LocalStorage};
-use neap_protocol::{Credentials, Discovery, Token};
+use neap_protocol::{Api, CallError, Credentials, Discovery, Locator, Token};
 use neap_scheduler::Ledger;
 use neap_storage::replay;
 use neap_types::{ClusterName, describe};
+use tokio::time::timeout;
 
 use super::{Error, paths};
 
 const CREDENTIALS: &str = "credentials.json";
+/// After this the stored state answers for a controller that is suspended.
+const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct State {
     pub(super) folder: PathBuf,
@@ -24,7 +29,8 @@ pub(super) struct State {
     pub(super) credentials: Credentials,
 }
 
-fn locate(typed: &Path) -> Result<PathBuf, Error> {
+/// The folder's one absolute name. It need not exist.
+pub(super) fn locate(typed: &Path) -> Result<PathBuf, Error> {
     if typed.to_string_lossy().contains("://") {
         let typed = typed.display();
         return Err(Error::refused(format!(
@@ -76,6 +82,22 @@ impl State {
 
     pub(super) fn discovery(&self, token: &Token) -> Discovery {
         Discovery::new(self.coordinator.clone(), self.cluster(), token.clone())
+    }
+
+    /// The running controller's answer, if there is one and it comes soon.
+    pub(super) async fn ask<T>(
+        &self,
+        call: impl AsyncFnOnce(&dyn Api) -> Result<T, CallError>,
+    ) -> Option<T> {
+        let ask = async {
+            let api = self.discovery(&self.credentials.client).locate().await.ok()??;
+            call(&*api).await.ok()
+        };
+        timeout(CONTROLLER_TIMEOUT, ask).await.ok()?
+    }
+
+    pub(super) fn stored(&self) -> Stored {
+        Stored(self.storage.clone())
     }
 
     /// What is committed, whether or not a controller runs.

@@ -9,10 +9,9 @@ use neap_scheduler::{JobId, JobKey, JobSpec, Plan, StageId};
 use neap_types::describe;
 
 use crate::{
-    Folder, PlanError,
+    Capacity, Folder, PlanError,
     leader::{Leader, stepped_down},
     output::{Owner, Survey},
-    pools::Capacity,
 };
 use verdict::{Case, Verdict, earlier_job};
 
@@ -83,7 +82,8 @@ async fn check_and_plan(leader: &Leader, request: &AttachRequest) -> Result<Plan
     spec.validate().map_err(|error| CallError::Refused(error.message))?;
     let offerings = setup.provider.offerings().await;
     let offerings = offerings.map_err(|error| CallError::Unavailable(describe(&error)))?;
-    let capacity = Capacity::new(&setup.pools, &offerings, request.workers);
+    let pools = leader.read(|core| core.scales.pools())?;
+    let capacity = Capacity::new(&pools, &offerings, request.workers);
     let planned: Vec<_> = leader.read(|core| {
         let stages = earlier_job(&core.scheduler, spec).into_iter().flat_map(|job| &job.stages);
         stages.map(|stage| stage.plan.is_some()).collect()

@@ -57,13 +57,13 @@ impl Api for Handle {
                 Some(job) => ledger.find(job).into_iter().collect(),
                 None => ledger.jobs().collect(),
             };
-            chosen.into_iter().filter_map(|job| core.scheduler.status(job.id)).collect()
+            chosen.into_iter().filter_map(|job| core.status_with_spend(job.id, self.0.now())).collect()
         })?;
         self.0.settle().await?;
         Ok(statuses)
     }
 
-    async fn manage(&self, _: Manage) -> Result<Managed, CallError> {
-        Err(CallError::Refused("this controller takes no management calls".into()))
+    async fn manage(&self, request: Manage) -> Result<Managed, CallError> {
+        self.0.manage(request).await
     }
 }

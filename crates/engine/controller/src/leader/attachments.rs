@@ -62,6 +62,15 @@ impl Attachments {
         self.by_ticket.values().flatten().find(|it| it.job == job && it.wants_job)
     }
 
+    /// The `--workers` of each command.
+    pub(super) fn workers(&self) -> Vec<Option<WorkerRange>> {
+        self.by_ticket.values().flatten().map(|it| it.workers).collect()
+    }
+
+    pub(super) fn forget_workers(&mut self) {
+        self.by_ticket.values_mut().flatten().for_each(|it| it.workers = None);
+    }
+
     /// The environment and the `--workers` of the command that the job runs for.
     pub(super) fn wishes(&self, job: JobId) -> Option<(&Environment, Option<WorkerRange>)> {
         self.wanting(job).map(|attachment| (&attachment.environment, attachment.workers))
@@ -192,10 +201,12 @@ impl Core {
             Some(_) => self.scheduler.attach(job),
             None => self.scheduler.detach(leader.now(), job),
         }
-        let asked: Vec<_> =
-            self.attachments.by_ticket.values().flatten().map(|it| it.workers).collect();
-        if !asked.is_empty() {
-            self.fleet.set_policy(pools::policy(&leader.setup.pools, &asked));
+        if !self.attachments.workers().is_empty() {
+            self.apply_limits();
         }
+    }
+
+    pub(super) fn apply_limits(&self) {
+        self.fleet.set_policy(pools::policy(&self.scales.pools(), &self.attachments.workers()));
     }
 }

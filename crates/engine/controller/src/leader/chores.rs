@@ -8,8 +8,8 @@ use neap_types::describe;
 
 use super::{Core, Leader};
 use crate::{
+    Capacity,
     output::{Owner, Publisher},
-    pools::Capacity,
 };
 
 /// Each holds all that it needs, taken from the state at the moment it was decided.
@@ -56,7 +56,8 @@ impl Chore {
                 let Some(source) = spec.data() else { return };
                 // Without offerings the shards follow the input's size alone.
                 let offerings = setup.provider.offerings().await.unwrap_or_default();
-                let slots = Capacity::new(&setup.pools, &offerings, workers).slots(&spec.resources);
+                let Ok(pools) = leader.read(|core| core.scales.pools()) else { return };
+                let slots = Capacity::new(&pools, &offerings, workers).slots(&spec.resources);
                 let plan = setup.data.plan(source, slots).await.map_err(|error| error.to_string());
                 let _ = leader.with(|core| core.scheduler.planned(leader.now(), stage, plan));
             }

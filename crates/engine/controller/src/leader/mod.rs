@@ -4,6 +4,7 @@ mod api;
 mod attachments;
 mod chores;
 mod links;
+mod management;
 mod workload;
 
 use std::{
@@ -22,7 +23,7 @@ use tokio::{
     task::JoinSet,
 };
 
-use crate::Setup;
+use crate::{Setup, scales::Scales};
 use attachments::{Attachments, Delivery};
 use chores::Chore;
 use links::{Dispatch, Links};
@@ -46,6 +47,7 @@ pub(crate) struct Handle(pub(crate) Arc<Leader>);
 pub(crate) struct Core {
     pub(crate) scheduler: Scheduler,
     pub(crate) attachments: Attachments,
+    pub(crate) scales: Scales,
     links: Links,
     journal: Arc<Journal<Ledger>>,
     fleet: Arc<Fleet>,
@@ -74,12 +76,13 @@ impl Leader {
     pub(crate) fn start(
         self: &Arc<Self>,
         scheduler: Scheduler,
+        scales: Scales,
         journal: Arc<Journal<Ledger>>,
         fleet: Arc<Fleet>,
     ) {
         let (attachments, links, held, tasks) = Default::default();
         let core =
-            Core { scheduler, attachments, links, journal: journal.clone(), fleet, held, tasks };
+            Core { scheduler, attachments, scales, links, journal: journal.clone(), fleet, held, tasks };
         self.lock().insert(core).spawn(self.clone().pump(journal));
     }
 

@@ -2,14 +2,17 @@
 
 use std::{env, path::Path, time::Instant};
 
+use neap_fleet::instances::InstanceManager;
 use neap_protocol::{AttachRequest, Environment, PROTOCOL, WorkerRange};
-use neap_scheduler::{JobKey, JobSpec, JobState};
+use neap_scheduler::{JobId, JobKey, JobSpec, JobState};
+use neap_types::{Clock, Money};
 use neap_worker::slot::find_program;
 
 use crate::cli::{
     Error, Exit,
     args::{Global, MapArgs, RunArgs},
     attach::{Ending, see_through},
+    cluster::Cluster,
     display::{Progress, print_json, summarize},
     job_flags, random,
     state::State,
@@ -29,6 +32,7 @@ async fn carry_out(
     workers: Option<WorkerRange>,
 ) -> Result<Exit, Error> {
     let started = Instant::now();
+    let cluster = Cluster::load(global)?;
     check_programs(&spec)?;
     let state = State::open(&global.state)?;
     let environment = Environment(env::vars_os().collect());
@@ -36,7 +40,8 @@ async fn carry_out(
         AttachRequest { protocol: PROTOCOL, key: JobKey(random()), spec, environment, workers };
 
     let mut progress = Progress::new();
-    let ending = see_through(&state, &request, &mut progress).await;
+    workers.and(cluster.workers_note()).inspect(|note| progress.note(note));
+    let ending = see_through(&state, &cluster, &request, &mut progress).await;
     drop(progress);
     let Ending { last, interrupted } = ending?;
     let mut status = last.status;
@@ -44,6 +49,10 @@ async fn carry_out(
         // The controller went before it could confirm the stop.
         let stored = state.ledger().await?;
         status = stored.find(&status.job).map_or(status, |job| job.stored_status());
+    }
+    if cluster.has_prices() || status.spent > Money::ZERO {
+        // Machines cost money until they have ended, which is after the job's last update.
+        status.spent = status.spent.max(recorded_spend(&state, &status.job).await);
     }
     summarize(&status, started.elapsed(), &global.state);
     if global.json {
@@ -54,6 +63,15 @@ async fn carry_out(
         _ if interrupted => Exit::Interrupted,
         _ => Exit::Failed,
     })
+}
+
+/// Nothing if the records cannot be read, which is no reason to fail a job that has ended.
+async fn recorded_spend(state: &State, job: &str) -> Money {
+    let (Ok(job), Ok(records)) = (job.parse::<JobId>(), InstanceManager::inspect(&*state.storage).await)
+    else {
+        return Money::ZERO;
+    };
+    records.spent(&job.account(), Clock::system().now())
 }
 
 /// A program that a later stage gives by its path may be made by an earlier one.

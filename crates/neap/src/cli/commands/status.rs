@@ -1,22 +1,18 @@
 //! `neap status`.
 
-use std::{io::Write, time::Duration};
+use std::{io::Write, path::Path};
 
 use indicatif::HumanCount;
-use neap_protocol::Locator;
-use neap_scheduler::{Job, JobStatus, RowCounts, TaskCounts};
-use tokio::time::timeout;
+use neap_scheduler::{JobStatus, RowCounts, TaskCounts};
+use neap_types::Clock;
 
 use super::no_such_job;
 use crate::cli::{
     Error, Exit,
     args::Global,
-    display::{failures, length_of_time, print, print_json, table},
+    display::{failures, length_of_time, money, print, print_json, state_flag, table},
     state::State,
 };
-
-/// After this the stored state answers for a controller that is suspended.
-const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(in crate::cli) async fn status(global: &Global, job: Option<String>) -> Result<Exit, Error> {
     let statuses = match State::open_existing(&global.state)? {
@@ -26,7 +22,7 @@ pub(in crate::cli) async fn status(global: &Global, job: Option<String>) -> Resu
     match (job, statuses.first()) {
         (Some(job), None) => Err(no_such_job(global, &job)),
         (Some(_), Some(status)) if global.json => print_json(status),
-        (Some(_), Some(status)) => print(|out| show_job(out, status)),
+        (Some(_), Some(status)) => print(|out| show_job(out, status, &global.state)),
         (None, _) if global.json => print_json(&serde_json::json!({ "jobs": statuses })),
         (None, None) => print(|out| writeln!(out, "no jobs in {}", global.state.display())),
         (None, Some(_)) => print(|out| list_jobs(out, &statuses)),
@@ -34,18 +30,15 @@ pub(in crate::cli) async fn status(global: &Global, job: Option<String>) -> Resu
 }
 
 async fn fetch(state: &State, job: &Option<String>) -> Result<Vec<JobStatus>, Error> {
-    let ask_leader = async {
-        let api = state.discovery(&state.credentials.client).locate().await.ok()??;
-        api.status(job.clone()).await.ok()
-    };
-    if let Ok(Some(statuses)) = timeout(CONTROLLER_TIMEOUT, ask_leader).await {
+    if let Some(statuses) = state.ask(async |api| api.status(job.clone()).await).await {
         return Ok(statuses);
     }
     let ledger = state.ledger().await?;
-    Ok(match job {
-        Some(job) => ledger.find(job).map(Job::stored_status).into_iter().collect(),
-        None => ledger.jobs().map(Job::stored_status).collect(),
-    })
+    let jobs: Vec<_> = match job {
+        Some(job) => ledger.find(job).into_iter().collect(),
+        None => ledger.jobs().collect(),
+    };
+    state.stored().statuses(jobs, Clock::system().now()).await.map_err(Error::failed)
 }
 
 fn tasks(counts: TaskCounts) -> String {
@@ -71,6 +64,7 @@ fn took(status: &JobStatus) -> Option<String> {
 }
 
 fn list_jobs(out: &mut dyn Write, statuses: &[JobStatus]) -> std::io::Result<()> {
+    let has_money = statuses.iter().any(|job| money::spend(job).is_some());
     let lines = statuses.iter().map(|job| {
         let (name, state, took) = (job.name.clone(), job.state.to_string(), took(job));
         [
@@ -81,16 +75,15 @@ fn list_jobs(out: &mut dyn Write, statuses: &[JobStatus]) -> std::io::Result<()>
             rows(job.rows),
             submitted(job),
             took.unwrap_or("-".into()),
+            money::spend(job).unwrap_or(if has_money { "-" } else { "" }.into()),
         ]
     });
-    writeln!(
-        out,
-        "{}",
-        table(["JOB", "NAME", "STATE", "TASKS", "ROWS OUT", "SUBMITTED", "TOOK"], lines)
-    )
+    let spent = if has_money { "SPENT (ESTIMATE)" } else { "" };
+    let headings = ["JOB", "NAME", "STATE", "TASKS", "ROWS OUT", "SUBMITTED", "TOOK", spent];
+    writeln!(out, "{}", table(headings, lines))
 }
 
-fn show_job(out: &mut dyn Write, status: &JobStatus) -> std::io::Result<()> {
+fn show_job(out: &mut dyn Write, status: &JobStatus, folder: &Path) -> std::io::Result<()> {
     let took = took(status).map(|took| format!(", took {took}")).unwrap_or_default();
     let JobStatus { job, name, state, .. } = status;
     writeln!(out, "job {job} ({name}): {state}, submitted {}{took}\n", submitted(status))?;
@@ -99,5 +92,11 @@ fn show_job(out: &mut dyn Write, status: &JobStatus) -> std::io::Result<()> {
         [stage.name.clone(), stage.state.to_string(), tasks(stage.tasks), rows(stage.rows), output]
     });
     writeln!(out, "{}", table(["STAGE", "STATE", "TASKS", "ROWS OUT", "OUTPUT"], lines))?;
+    if let Some(spend) = money::spend(status) {
+        writeln!(out, "\nspent: {spend}, {}", money::ESTIMATE)?;
+    }
+    if status.over_budget {
+        writeln!(out, "{}", money::over_budget(status, &state_flag(folder)))?;
+    }
     failures(status).try_for_each(|failure| writeln!(out, "\n{failure}"))
 }

@@ -1,6 +1,6 @@
 //! `neap worker`, and the slots that it starts.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc};
 
 use neap_types::Resources;
 use neap_worker::{Departure, Slots, Worker};
@@ -8,14 +8,11 @@ use neap_worker::{Departure, Slots, Worker};
 use crate::cli::{
     Error, Exit,
     args::{Global, WorkerArgs},
-    host::this_machine,
+    cluster::{ALONE_LIMIT, this_machine},
     interrupts::Interrupts,
     random,
     state::State,
 };
-
-/// Long enough to give a killed command again and keep its running tasks.
-const ALONE_LIMIT: Duration = Duration::from_secs(30);
 
 pub(in crate::cli) async fn worker(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
     let mut interrupts = Interrupts::listen().map_err(Error::failed)?;
@@ -39,7 +36,7 @@ pub(in crate::cli) async fn worker(global: &Global, args: WorkerArgs) -> Result<
             let (cores, memory) = this_machine();
             Resources::cpus(cores).with("memory", memory)
         }),
-        alone_limit: is_launched.then_some(ALONE_LIMIT),
+        alone_limit: is_launched.then_some(args.alone_limit.unwrap_or(ALONE_LIMIT)),
     };
     let locator = Arc::new(state.discovery(&state.credentials.worker));
     let departure = worker.run(locator, slots.clone(), interrupts.next()).await;

@@ -1,5 +1,6 @@
 //! What the user sees. Results go to standard output, and everything else to standard error.
 
+pub(super) mod money;
 mod progress;
 mod summary;
 
@@ -15,7 +16,7 @@ use serde::Serialize;
 
 use super::{Error, Exit};
 pub(super) use progress::Progress;
-pub(super) use summary::{failures, summarize};
+pub(super) use summary::{failures, state_flag, summarize};
 
 /// Writes a line to standard error. Unlike `eprintln!`, it survives a closed one.
 pub(super) fn say(line: Arguments<'_>) {

@@ -6,7 +6,7 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use neap_protocol::{Attached, JobUpdate};
 use neap_scheduler::{JobStatus, StageState, StageStatus};
 
-use super::{counted, length_of_time, printable, say};
+use super::{counted, length_of_time, money, printable, say};
 
 const BAR_STEPS: f64 = 1000.0;
 /// Plain lines start this far apart, and spread out so that a night's log stays short.
@@ -64,6 +64,9 @@ impl Progress {
         let mut line = counts(update);
         let has_moved = line != self.last_line.1;
         let counts = line.clone();
+        if let Some(spend) = money::spend(status) {
+            line += &format!(", spent about {spend}");
+        }
         if let Some(left) = time_left(started.elapsed(), done_at_start, done) {
             line += &format!(", {} left", length_of_time(left));
         }

@@ -6,7 +6,7 @@ use console::style;
 use indicatif::HumanCount;
 use neap_scheduler::{JobState, JobStatus};
 
-use super::{counted, length_of_time, printable, say};
+use super::{counted, length_of_time, money, printable, say};
 
 pub(in crate::cli) fn summarize(status: &JobStatus, elapsed: Duration, state: &Path) {
     let JobStatus { job, name, tasks, rows, .. } = status;
@@ -20,6 +20,7 @@ pub(in crate::cli) fn summarize(status: &JobStatus, elapsed: Duration, state: &P
         JobState::Succeeded => (style("succeeded").green(), total),
         JobState::Failed => (style("failed").red(), committed),
         JobState::Cancelled => (style("was replaced by another").red(), committed),
+        JobState::Paused if status.over_budget => (style("paused over budget").yellow(), committed),
         JobState::Paused => (style("was interrupted").yellow(), committed),
         JobState::Running => (style("goes on for another command").yellow(), committed),
     };
@@ -28,6 +29,10 @@ pub(in crate::cli) fn summarize(status: &JobStatus, elapsed: Duration, state: &P
         "job {job} ({name}) {} after {elapsed}: {detail}",
         verdict.bold().for_stderr()
     ));
+    if let Some(spend) = money::spend(status) {
+        say(format_args!("spent: {spend}, {}", money::ESTIMATE));
+    }
+    let flag = state_flag(state);
     match status.state {
         JobState::Succeeded => {
             for output in status.stages.iter().flat_map(|stage| &stage.output) {
@@ -35,15 +40,20 @@ pub(in crate::cli) fn summarize(status: &JobStatus, elapsed: Duration, state: &P
             }
         }
         JobState::Failed => {
-            let is_default = state == Path::new(".neap");
-            let flag = if is_default { String::new() } else { format!(" --state {state:?}") };
             say(format_args!(
                 "`neap logs {job}{flag}` shows the logs; the same command resumes the job"
             ));
         }
+        JobState::Paused if status.over_budget => {
+say(format_args!("{}", money::over_budget(status, &flag)));}
         JobState::Paused => say(format_args!("the same command resumes the job")),
         JobState::Running | JobState::Cancelled => {}
     }
+}
+
+/// What a suggested command needs to reach the same state.
+pub(in crate::cli) fn state_flag(state: &Path) -> String {
+    if state == Path::new(".neap") { String::new() } else { format!(" --state {state:?}") }
 }
 
 /// Each failed stage's cause, with the end of the log under it.

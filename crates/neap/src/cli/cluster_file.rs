@@ -1,0 +1,209 @@
+//! Reading a cluster file.
+
+use std::{path::Path, time::Duration};
+
+use neap_cloud::Offering;
+use neap_controller::Pool;
+use neap_protocol::WorkerRange;
+use neap_types::{Money, Resources, closest};
+use serde::{Deserialize, Deserializer, de};
+use toml::Spanned;
+
+use super::{
+    Error,
+    args::WORKERS_MAX,
+    cluster::{ALONE_LIMIT, Cluster, IDLE, POOL, one_core, plain_type},
+    job_flags::with_default_cpu,
+    toml_file::TomlFile,
+};
+
+const PROVIDER: &str = "local";
+/// An idle worker hears from its controller once a second, and must not leave in between.
+const ALONE_LIMIT_MIN: Duration = Duration::from_secs(2);
+const TIME_MAX: Duration = Duration::from_secs(366 * 24 * 3600);
+const NAME_CHARS_MAX: usize = 64;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a cluster file")]
+struct ClusterKeys {
+    alone_limit: Option<Spanned<LengthOfTime>>,
+    #[serde(default)]
+    pool: Vec<Spanned<PoolKeys>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[pool]] table")]
+struct PoolKeys {
+    name: Option<Spanned<String>>,
+    provider: Option<Spanned<String>>,
+    min: Option<Spanned<Count>>,
+    max: Option<Count>,
+    idle: Option<LengthOfTime>,
+    max_price_per_hour: Option<Money>,
+    types: Option<Spanned<Vec<TypeKeys>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { name = \"large\", resources = { cpu = 16 }, price = 0.768 }"
+)]
+struct TypeKeys {
+    name: Spanned<String>,
+    resources: Option<Resources>,
+    #[serde(default)]
+    price: Money,
+}
+
+/// The providers alone. Another provider's pool has its own keys, which are not the mistake.
+#[derive(Deserialize)]
+struct Providers {
+    #[serde(default)]
+    pool: Vec<ProviderKey>,
+}
+
+#[derive(Deserialize)]
+struct ProviderKey {
+    provider: Option<Spanned<String>>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(untagged, expecting = "expected a whole number of machines, from 0")]
+enum Count {
+    Machines(u32),
+}
+
+impl Count {
+    fn get(self) -> u32 {
+        let Self::Machines(count) = self;
+        count
+    }
+}
+
+#[derive(Clone, Copy)]
+struct LengthOfTime(Duration);
+
+impl<'de> Deserialize<'de> for LengthOfTime {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let refuse = |why: &str| {
+            de::Error::custom(format!("this is not a length of time, such as \"2m\": {why}"))
+        };
+        let text = String::deserialize(deserializer)
+            .map_err(|_| refuse("write it in quotes, with its unit"))?;
+        match humantime::parse_duration(&text) {
+            Ok(time) if time <= TIME_MAX => Ok(Self(time)),
+            Ok(_) => Err(refuse("the limit is a year")),
+            Err(error) => Err(refuse(&error.to_string())),
+        }
+    }
+}
+
+pub(super) fn read(path: &Path) -> Result<Cluster, Error> {
+    let file = TomlFile::read(path, "cluster file")?;
+    let providers = file.parse().map_or(Vec::new(), |it: Providers| it.pool);
+    providers.iter().try_for_each(|pool| check_provider(&file, &pool.provider))?;
+    let keys: ClusterKeys = file.parse()?;
+
+    let mut cluster = if keys.pool.is_empty() { Cluster::plain() } else { pools(&file, &keys)? };
+    if let Some(limit) = &keys.alone_limit {
+        cluster.alone_limit = limit.get_ref().0;
+        if cluster.alone_limit < ALONE_LIMIT_MIN {
+            let message = "workers would leave between two heartbeats: give at least \"2s\"";
+            return Err(file.error(limit.span(), message));
+        }
+    }
+    Ok(cluster)
+}
+
+fn pools(file: &TomlFile, keys: &ClusterKeys) -> Result<Cluster, Error> {
+    let (cores, one_core) = one_core();
+    let (mut pools, mut offerings) = (Vec::<Pool>::new(), Vec::new());
+    for pool in &keys.pool {
+        let keys = pool.get_ref();
+        check_provider(file, &keys.provider)?;
+        let name = keys.name.clone().unwrap_or_else(|| Spanned::new(pool.span(), POOL.into()));
+        check_name(file, &name, "pool", pools.iter().map(|pool| pool.name.as_str()))?;
+        offerings.extend(types(file, name.get_ref(), keys, &one_core)?);
+        pools.push(Pool {
+            name: name.into_inner().into(),
+            size: size(file, keys, cores)?,
+            idle: keys.idle.map_or(IDLE, |idle| idle.0),
+            max_price_per_hour: keys.max_price_per_hour,
+            follows_commands: false,
+        });
+    }
+    // One pool only: a range meant for cheap workers must not widen a pool of dear ones.
+    let bounded = pools.iter().position(|pool| pool.name.as_str() == POOL).unwrap_or(0);
+    pools[bounded].follows_commands = true;
+    Ok(Cluster { pools, offerings, alone_limit: ALONE_LIMIT })
+}
+
+fn check_provider(file: &TomlFile, provider: &Option<Spanned<String>>) -> Result<(), Error> {
+    let Some(provider) = provider.as_ref().filter(|it| it.get_ref() != PROVIDER) else {
+        return Ok(());
+    };
+    let name = provider.get_ref();
+    let remedy = match closest(name, [PROVIDER]) {
+        Some(_) => "did you mean \"local\"?",
+        None => "the only one is \"local\", whose pools may declare any types and prices",
+    };
+    Err(file.error(provider.span(), format!("this version has no provider {name:?}: {remedy}")))
+}
+
+fn check_name<'a>(
+    file: &TomlFile,
+    name: &Spanned<String>,
+    kind: &str,
+    mut taken: impl Iterator<Item = &'a str>,
+) -> Result<(), Error> {
+    let text = name.get_ref();
+    // A slash would make `POOL/TYPE` ambiguous.
+    let is_plain = text.chars().all(|c| c != '/' && !c.is_control()) && text.trim() == text;
+    let message = if !is_plain || !(1..=NAME_CHARS_MAX).contains(&text.chars().count()) {
+        format!(
+            "{text:?} cannot name a {kind}: give 1 to {NAME_CHARS_MAX} characters, with no slash \
+             and no space at either end"
+        )
+    } else if taken.any(|other| other == text) {
+        format!("the {kind} name `{text}` is repeated: give each {kind} its own `name`")
+    } else {
+        return Ok(());
+    };
+    Err(file.error(name.span(), message))
+}
+
+fn size(file: &TomlFile, keys: &PoolKeys, cores: u32) -> Result<WorkerRange, Error> {
+    let max = keys.max.map(Count::get);
+    let Some(given) = &keys.min else {
+        return Ok(WorkerRange { min: 0, max: max.unwrap_or(cores) });
+    };
+    let min = given.get_ref().get();
+    let message = match max.unwrap_or(cores.max(min)) {
+        max if min > max => format!("`min` ({min}) is above `max` ({max}): lower it, or raise `max`"),
+        _ if min >= WORKERS_MAX => {
+            format!("each local machine is a few processes, so keep `min` under {WORKERS_MAX}")
+        }
+        max => return Ok(WorkerRange { min, max }),
+    };
+    Err(file.error(given.span(), message))
+}
+
+fn types(
+    file: &TomlFile,
+    pool: &str,
+    keys: &PoolKeys,
+    one_core: &Resources,
+) -> Result<Vec<Offering>, Error> {
+    let Some(types) = &keys.types else { return Ok(vec![plain_type(pool, one_core.clone())]) };
+    if types.get_ref().is_empty() {
+        let message = "a pool needs a type: add one, or leave `types` out for 1-CPU workers";
+        return Err(file.error(types.span(), message));
+    }
+    let mut offerings = Vec::<Offering>::new();
+    for TypeKeys { name, resources, price } in types.get_ref() {
+        check_name(file, name, "type", offerings.iter().map(|it| it.machine_type.as_str()))?;
+        let resources = resources.clone().map_or_else(|| one_core.clone(), with_default_cpu);
+        offerings.push(Offering::new(pool, name.get_ref(), resources, *price));
+    }
+    Ok(offerings)
+}

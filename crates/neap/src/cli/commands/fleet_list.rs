@@ -1,0 +1,156 @@
+//! `neap fleet list`.
+
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
+
+use neap_cloud::{CloudProvider, Machine, MachineState};
+use neap_controller::Stored;
+use neap_protocol::{FleetView, MachineView, Manage, Managed, PoolView};
+use neap_types::{Clock, Money, describe};
+use serde::Serialize;
+
+use super::warn_of_another_cluster;
+use crate::cli::{
+    Error, Exit,
+    args::Global,
+    cluster::Cluster,
+    display::{
+        counted, length_of_time,
+        money::{ESTIMATE, amount},
+        print, print_json, printable, table,
+    },
+    state::{self, State},
+};
+
+#[derive(Serialize)]
+struct Listing {
+    /// Whether a running controller has answered.
+    controller: bool,
+    #[serde(flatten)]
+    fleet: FleetView,
+}
+
+pub(in crate::cli) async fn list(global: &Global, all: bool) -> Result<Exit, Error> {
+    let cluster = Cluster::load(global)?;
+    let state = State::open_existing(&global.state)?;
+    let mut live = None;
+    if let Some(state) = &state {
+        live = state.ask(async |api| api.manage(Manage::ListFleet).await).await;
+        if live.is_some() && global.config().is_some() {
+            warn_of_another_cluster(state, &cluster).await;
+        }
+    }
+    let listing = match live {
+        Some(Managed::Fleet(fleet)) => Listing { controller: true, fleet },
+        _ => Listing { controller: false, fleet: unattended(global, state, &cluster).await? },
+    };
+    if global.json { print_json(&listing) } else { print(|out| show(out, &listing, all)) }
+}
+
+/// The records, which nobody keeps up to date, held against the provider's listing.
+async fn unattended(
+    global: &Global,
+    state: Option<State>,
+    cluster: &Cluster,
+) -> Result<FleetView, Error> {
+    let (pools, now) = (&cluster.pools, Clock::system().now());
+    let mut fleet = match state {
+        Some(state) => {
+            state.stored().fleet(pools, &cluster.offerings, now).await.map_err(Error::failed)?
+        }
+        None => Stored::empty_fleet(pools),
+    };
+    match cluster.provider(&state::locate(&global.state)?)?.list().await {
+        Ok(listed) => correct(&mut fleet, listed, cluster),
+        Err(error) => fleet.problem = Some(format!("cannot list machines: {}", describe(&error))),
+    }
+    if !fleet.machines.is_empty() && fleet.problem.is_none() {
+        let problem = "no controller answers for these machines: they end themselves after \
+            `alone_limit`, and `neap fleet purge` ends them now";
+        fleet.problem = Some(problem.into());
+    }
+    Ok(fleet)
+}
+
+fn correct(fleet: &mut FleetView, mut listed: Vec<Machine>, cluster: &Cluster) {
+    listed.retain(|machine| machine.state != MachineState::Terminated);
+    for mut recorded in std::mem::take(&mut fleet.machines) {
+        match listed.iter().position(|it| Some(&it.id) == recorded.machine.as_ref()) {
+            Some(position) => {
+                listed.remove(position);
+                fleet.machines.push(recorded);
+            }
+            None => {
+                recorded.reason = format!("the records say {}, but it is not up", recorded.status);
+                (recorded.status, recorded.age_seconds) = ("gone".into(), None);
+                fleet.ended.push(recorded);
+            }
+        }
+    }
+    fleet.machines.extend(listed.into_iter().map(|machine| {
+        let offering = cluster.offerings.iter().find(|it| it.id == machine.offering);
+        let names = machine.offering.as_str().split_once('/');
+        MachineView {
+            instance: None,
+            machine: Some(machine.id),
+            pool: names.map(|(pool, _)| pool.into()),
+            machine_type: names.map(|(_, machine_type)| machine_type.into()),
+            status: "unrecorded".into(),
+            reason: "it is up, and has no record".into(),
+            price_per_hour: offering.map_or(Money::ZERO, |it| it.price),
+            spent: Money::ZERO,
+            started: None,
+            age_seconds: None,
+        }
+    }));
+    fleet.price_per_hour = fleet.machines.iter().map(|machine| machine.price_per_hour).sum();
+}
+
+fn show(out: &mut dyn Write, Listing { fleet, .. }: &Listing, all: bool) -> io::Result<()> {
+    let shown: Vec<_> = fleet.ended.iter().filter(|_| all).chain(&fleet.machines).collect();
+    if !shown.is_empty() {
+        let headings = ["MACHINE", "POOL", "TYPE", "STATUS", "PRICE/H", "SPENT", "AGE", "REASON"];
+        writeln!(out, "{}\n", table(headings, shown.into_iter().map(machine_line)))?;
+    }
+    let pools = fleet.pools.iter().map(|pool| pool_line(pool, &fleet.machines));
+    writeln!(out, "{}\n", table(["POOL", "MACHINES", "SIZE", "PRICE/H", "CAP/H"], pools))?;
+    write!(out, "{}", counted(fleet.machines.len() as u64, "machine"))?;
+    if fleet.price_per_hour + fleet.spent > Money::ZERO {
+        let (price, spent) = (amount(fleet.price_per_hour), amount(fleet.spent));
+        write!(out, " at {price} an hour; {spent} spent in all, {ESTIMATE}")?;
+    }
+    writeln!(out)?;
+    fleet.problem.iter().try_for_each(|problem| writeln!(out, "problem: {}", printable(problem)))
+}
+
+fn machine_line(machine: &MachineView) -> [String; 8] {
+    let or_dash = |text: Option<String>| text.unwrap_or("-".into());
+    let age = machine.age_seconds.and_then(|it| Duration::try_from_secs_f64(it).ok());
+    [
+        or_dash(machine.machine.as_ref().map(ToString::to_string)),
+        or_dash(machine.pool.as_ref().map(ToString::to_string)),
+        or_dash(machine.machine_type.clone()),
+        machine.status.clone(),
+        amount(machine.price_per_hour),
+        amount(machine.spent),
+        or_dash(age.map(length_of_time)),
+        machine.reason.clone(),
+    ]
+}
+
+fn pool_line(pool: &PoolView, machines: &[MachineView]) -> [String; 5] {
+    let own = machines.iter().filter(|machine| machine.pool.as_ref() == Some(&pool.name));
+    let mut size = pool.size.to_string();
+    if pool.size != pool.configured {
+        size += &format!(" (configured: {})", pool.configured);
+    }
+    [
+        pool.name.to_string(),
+        own.clone().count().to_string(),
+        size,
+        amount(own.map(|machine| machine.price_per_hour).sum()),
+        pool.max_price_per_hour.map_or("-".into(), amount),
+    ]
+}

@@ -1,0 +1,55 @@
+//! `neap fleet scale`.
+
+use neap_controller::Pool;
+use neap_protocol::{Manage, WorkerRange};
+use neap_types::PoolName;
+use serde_json::json;
+
+use super::warn_of_another_cluster;
+use crate::cli::{
+    Error, Exit,
+    args::Global,
+    cluster::Cluster,
+    display::{print, print_json, say},
+    election::{Authority, ask_or_lead},
+    state::State,
+};
+
+pub(in crate::cli) async fn scale(
+    global: &Global,
+    pool: PoolName,
+    size: WorkerRange,
+) -> Result<Exit, Error> {
+    let cluster = Cluster::load(global)?;
+    let check_pool = || {
+        let hint = if global.config().is_none() { "; --config names a cluster file" } else { "" };
+        let found = Pool::find(&cluster.pools, &pool);
+        found.map_err(|error| Error::refused(format!("{error}{hint}")))
+    };
+    let state = match State::open_existing(&global.state)? {
+        Some(state) => state,
+        None => check_pool().and_then(|_| State::open(&global.state))?,
+    };
+    if global.config().is_some() {
+        warn_of_another_cluster(&state, &cluster).await;
+    }
+    let is_live = match ask_or_lead(&state, Manage::Scale { pool: pool.clone(), size }).await? {
+        Authority::Controller(_) => true,
+        Authority::Ours(office) => {
+            let scale = async |term| {
+                check_pool()?;
+                Ok::<_, Error>(state.stored().scale(term, &cluster.pools, &pool, size).await?)
+            };
+            office.briefly(scale).await?;
+            say(format_args!("no controller runs, so this takes effect with the next job"));
+            false
+        }
+    };
+    if global.json {
+        let WorkerRange { min, max } = size;
+        return print_json(&json!({ "pool": pool, "min": min, "max": max, "controller": is_live }));
+    }
+    print(|out| {
+        writeln!(out, "pool {pool}: {size} machines, until the cluster file changes its min or max")
+    })
+}
