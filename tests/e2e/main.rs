@@ -1,6 +1,11 @@
 //! Drives the built `neap` command as a user would, with real processes.
 
 mod bad_input;
+mod fleet_commands;
+mod fleet_files;
+mod fleet_money;
+mod fleet_plan;
+mod fleet_support;
 mod inspection;
 mod kills;
 mod map;

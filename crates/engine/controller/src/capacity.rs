@@ -50,7 +50,9 @@ impl Capacity {
         };
         let fitting = self.offerings().filter(|(_, offering)| need.fits(&offering.resources));
         let remedy = match fitting.min_by_key(|(_, offering)| offering.price) {
-            None => "it fits no type, so ask for less, or add a type to the cluster file".to_owned(),
+            None => {
+                "it fits no type, so ask for less, or add a type to the cluster file".to_owned()
+            }
             Some((pool, Offering { machine_type, price, .. })) => {
                 let limit = match pool.max_price_per_hour.filter(|cap| cap < price) {
                     Some(cap) => format!("max_price_per_hour is {cap} and it costs {price}"),
@@ -94,8 +96,8 @@ mod tests {
     fn capacity(max: u32, cap: f64) -> Capacity {
         let money = |units| Money::from_units(units).unwrap();
         let types = [("wide", "cpu=16,memory=8GiB", 4.0), ("deep", "cpu=2,memory=64GiB", 1.0)];
-        let offerings =
-            types.map(|(name, has, price)| Offering::new("p", name, has.parse().unwrap(), money(price)));
+        let offerings = types
+            .map(|(name, has, price)| Offering::new("p", name, has.parse().unwrap(), money(price)));
         let pool = Pool {
             name: "p".into(),
             size: WorkerRange { min: 0, max },

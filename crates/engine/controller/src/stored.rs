@@ -62,7 +62,10 @@ impl Stored {
     ) -> Result<Vec<JobStatus>, JournalError> {
         let records = InstanceManager::inspect(&*self.0).await?;
         let spent = |job: &Job| records.spent(&job.id.account(), now);
-        Ok(jobs.into_iter().map(|job| JobStatus { spent: spent(job), ..job.stored_status() }).collect())
+        Ok(jobs
+            .into_iter()
+            .map(|job| JobStatus { spent: spent(job), ..job.stored_status() })
+            .collect())
     }
 
     /// As [`Manage::Scale`](neap_protocol::Manage::Scale).

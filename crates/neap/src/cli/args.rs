@@ -1,6 +1,10 @@
 //! The command line. The comments here are its help text.
 
-use std::{ffi::OsString, path::{Path, PathBuf}, time::Duration};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
@@ -16,9 +20,7 @@ pub(super) const WORKERS_MAX: u32 = 10_000;
 /// work, and get each output exactly once.
 #[derive(Debug, Parser)]
 #[command(name = "neap", version, max_term_width = 100)]
-#[command(
-    after_help = "Exit status: 0 success, 1 failed or paused, 2 refused, 130 interrupted."
-)]
+#[command(after_help = "Exit status: 0 success, 1 failed or paused, 2 refused, 130 interrupted.")]
 pub(super) struct Cli {
     #[command(flatten)]
     pub(super) global: Global,
@@ -267,7 +269,9 @@ fn parse_new_budget(text: &str) -> Result<NewBudget, String> {
 
 fn parse_range(text: &str) -> Result<WorkerRange, String> {
     match parse_size(text)? {
-        WorkerRange { max: 0, .. } => Err("with no worker nothing would run: allow at least 1".into()),
+        WorkerRange { max: 0, .. } => {
+            Err("with no worker nothing would run: allow at least 1".into())
+        }
         range => Ok(range),
     }
 }

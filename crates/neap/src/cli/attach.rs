@@ -7,7 +7,9 @@ use neap_controller::Farewell;
 use neap_protocol::{Api, AttachRequest, CallError, JobUpdate, Locator};
 use tokio::time::{sleep, timeout};
 
-use super::{Error, cluster::Cluster, display::Progress, host::Host, interrupts::Interrupts, state::State};
+use super::{
+    Error, cluster::Cluster, display::Progress, host::Host, interrupts::Interrupts, state::State,
+};
 
 /// A leader that turns callers away is gone within milliseconds.
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(10);
@@ -43,7 +45,8 @@ pub(super) async fn see_through(
     progress: &mut Progress,
 ) -> Result<Ending, Error> {
     let mut interrupts = Interrupts::listen().map_err(Error::failed)?;
-    let mut session = Session { state, cluster, request, progress, host: None, updates: None, last: None };
+    let mut session =
+        Session { state, cluster, request, progress, host: None, updates: None, last: None };
     let followed = tokio::select! {
         biased;
         () = interrupts.next() => None,

@@ -179,7 +179,9 @@ fn size(file: &TomlFile, keys: &PoolKeys, cores: u32) -> Result<WorkerRange, Err
     };
     let min = given.get_ref().get();
     let message = match max.unwrap_or(cores.max(min)) {
-        max if min > max => format!("`min` ({min}) is above `max` ({max}): lower it, or raise `max`"),
+        max if min > max => {
+            format!("`min` ({min}) is above `max` ({max}): lower it, or raise `max`")
+        }
         _ if min >= WORKERS_MAX => {
             format!("each local machine is a few processes, so keep `min` under {WORKERS_MAX}")
         }

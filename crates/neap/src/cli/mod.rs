@@ -8,11 +8,13 @@ mod commands;
 mod display;
 mod election;
 mod error;
+mod forecast;
 mod host;
 mod interrupts;
 mod job_file;
 mod job_flags;
 mod paths;
+mod ready_work;
 mod state;
 mod toml_file;
 
@@ -43,8 +45,12 @@ pub fn main() -> ExitCode {
         Command::Map(args) => block_on(commands::job::map(&global, args)),
         Command::Run(args) => block_on(commands::job::run(&global, args)),
         Command::Plan(args) => block_on(commands::plan::plan(&global, args)),
-        Command::Update { job, budget } => block_on(commands::update::update(&global, job, budget.0)),
-        Command::Fleet(FleetCommand::List { all }) => block_on(commands::fleet_list::list(&global, all)),
+        Command::Update { job, budget } => {
+            block_on(commands::update::update(&global, job, budget.0))
+        }
+        Command::Fleet(FleetCommand::List { all }) => {
+            block_on(commands::fleet_list::list(&global, all))
+        }
         Command::Fleet(FleetCommand::Scale { pool, size }) => {
             block_on(commands::fleet_scale::scale(&global, pool.into(), size))
         }

@@ -57,7 +57,10 @@ impl Api for Handle {
                 Some(job) => ledger.find(job).into_iter().collect(),
                 None => ledger.jobs().collect(),
             };
-            chosen.into_iter().filter_map(|job| core.status_with_spend(job.id, self.0.now())).collect()
+            chosen
+                .into_iter()
+                .filter_map(|job| core.status_with_spend(job.id, self.0.now()))
+                .collect()
         })?;
         self.0.settle().await?;
         Ok(statuses)

@@ -81,8 +81,16 @@ impl Leader {
         fleet: Arc<Fleet>,
     ) {
         let (attachments, links, held, tasks) = Default::default();
-        let core =
-            Core { scheduler, attachments, scales, links, journal: journal.clone(), fleet, held, tasks };
+        let core = Core {
+            scheduler,
+            attachments,
+            scales,
+            links,
+            journal: journal.clone(),
+            fleet,
+            held,
+            tasks,
+        };
         self.lock().insert(core).spawn(self.clone().pump(journal));
     }
 

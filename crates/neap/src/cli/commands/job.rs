@@ -67,7 +67,8 @@ async fn carry_out(
 
 /// Nothing if the records cannot be read, which is no reason to fail a job that has ended.
 async fn recorded_spend(state: &State, job: &str) -> Money {
-    let (Ok(job), Ok(records)) = (job.parse::<JobId>(), InstanceManager::inspect(&*state.storage).await)
+    let (Ok(job), Ok(records)) =
+        (job.parse::<JobId>(), InstanceManager::inspect(&*state.storage).await)
     else {
         return Money::ZERO;
     };

@@ -11,7 +11,13 @@ pub(super) mod status;
 pub(super) mod update;
 pub(super) mod worker;
 
-use super::{Error, args::Global, cluster::Cluster, display::{printable, say}, state::State};
+use super::{
+    Error,
+    args::Global,
+    cluster::Cluster,
+    display::{printable, say},
+    state::State,
+};
 
 /// Says so if a controller runs with another cluster than this command has.
 async fn warn_of_another_cluster(state: &State, cluster: &Cluster) {

@@ -28,14 +28,17 @@ pub(in crate::cli) async fn update(
         }
     };
     if budget.is_some_and(|budget| budget <= status.spent) {
-        say(format_args!("warning: that is used up already, since a budget includes what is spent"));
+        say(format_args!(
+            "warning: that is used up already, since a budget includes what is spent"
+        ));
     } else if status.state != JobState::Running {
         say(format_args!("the job's own command resumes it"));
     }
     if global.json {
         return print_json(&status);
     }
-    let budget = budget.map_or("no budget".into(), |it| format!("a budget of {}", money::amount(it)));
+    let budget =
+        budget.map_or("no budget".into(), |it| format!("a budget of {}", money::amount(it)));
     let (job, name, spent) = (&status.job, &status.name, money::amount(status.spent));
     print(|out| writeln!(out, "job {job} ({name}) has {budget}, and has spent about {spent}"))
 }

@@ -45,7 +45,8 @@ pub(in crate::cli) fn summarize(status: &JobStatus, elapsed: Duration, state: &P
             ));
         }
         JobState::Paused if status.over_budget => {
-say(format_args!("{}", money::over_budget(status, &flag)));}
+            say(format_args!("{}", money::over_budget(status, &flag)));
+        }
         JobState::Paused => say(format_args!("the same command resumes the job")),
         JobState::Running | JobState::Cancelled => {}
     }

@@ -1,0 +1,126 @@
+//! `neap plan`.
+
+use std::io::{self, Write};
+
+use neap_controller::{Capacity, Pool};
+use neap_fleet::planner::Reason;
+use neap_types::Money;
+use serde::Serialize;
+
+use super::warn_of_another_cluster;
+use crate::cli::{
+    Error, Exit,
+    args::{Global, PlanArgs},
+    cluster::Cluster,
+    display::{counted, money::amount, print, print_json, printable, say, table},
+    forecast::{Forecast, Launch, Limits, Unmet},
+    job_flags,
+    ready_work::ReadyWork,
+    state::State,
+};
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    forecast: Forecast,
+    /// The stages that are not ready, and so not planned for.
+    later: Vec<String>,
+    /// The unfinished job whose remaining tasks these are.
+    resumes: Option<String>,
+    /// Why the job could not get through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+pub(in crate::cli) async fn plan(global: &Global, args: PlanArgs) -> Result<Exit, Error> {
+    let (spec, cluster) = (job_flags::planned_job(&args)?, Cluster::load(global)?);
+    let state = State::open_existing(&global.state)?;
+    let pools = pools_in_force(&cluster, state.as_ref(), &args).await?;
+    let capacity = Capacity::new(&pools, &cluster.offerings, None);
+    let work = ReadyWork::of(&spec, state.as_ref(), &capacity).await?;
+    let affordable = work.remaining.map(|remaining| cluster.timing().affordable(remaining));
+    let limits = Limits { pools: &pools, offerings: &cluster.offerings, affordable };
+
+    let (exit, error) = verdict(&work, &capacity, &limits).unzip();
+    let later = work.later.iter().map(|stage| stage.name.clone()).collect();
+    let report =
+        Report { forecast: limits.forecast(&work.ready), later, resumes: work.resumes, error };
+    if global.json { print_json(&report) } else { print(|out| show(out, &report, affordable)) }?;
+    report.error.inspect(|error| say(format_args!("error: {}", printable(error))));
+    Ok(exit.unwrap_or(Exit::Success))
+}
+
+async fn pools_in_force(
+    cluster: &Cluster,
+    state: Option<&State>,
+    args: &PlanArgs,
+) -> Result<Vec<Pool>, Error> {
+    let mut pools = cluster.pools.clone();
+    if let Some(state) = state {
+        warn_of_another_cluster(state, cluster).await;
+        pools = state.stored().pools(&pools).await.map_err(Error::failed)?;
+    }
+    args.job.workers.and(cluster.workers_note()).inspect(|note| say(format_args!("{note}")));
+    let asked = [args.job.workers];
+    Ok(pools.into_iter().map(|pool| Pool { size: pool.size_for(&asked), ..pool }).collect())
+}
+
+/// What `neap run` would end with, if some stage could not run even one task. Tasks that merely
+/// have to take turns are no failure.
+fn verdict(work: &ReadyWork, capacity: &Capacity, limits: &Limits) -> Option<(Exit, String)> {
+    let mut stages = work.ready.iter().map(|(stage, _)| stage).chain(&work.later);
+    if let Some(refusal) = stages.clone().find_map(|stage| capacity.check(stage).err()) {
+        return Some((Exit::Refused, refusal));
+    }
+    let stage = stages.find(|stage| limits.obstacle(stage) == Some(Reason::OverBudget))?;
+    let message = format!(
+        "the job would pause over budget: {} pays for machines of {} an hour at most, after the \
+         reserve for `alone_limit`, and none of those holds a task of `{}`; raise the budget",
+        amount(work.remaining?),
+        amount(limits.affordable?),
+        stage.name
+    );
+    Some((Exit::Failed, message))
+}
+
+fn show(out: &mut dyn Write, report: &Report, affordable: Option<Money>) -> io::Result<()> {
+    let Forecast { price_per_hour, launch, unmet } = &report.forecast;
+    if !launch.is_empty() {
+        let headings = ["POOL", "TYPE", "COUNT", "RESOURCES", "PRICE/H", "TASKS ON EACH"];
+        writeln!(out, "{}\n", table(headings, launch.iter().map(launch_line)))?;
+    }
+    let machines = counted(launch.iter().map(|launch| launch.count).sum(), "machine");
+    writeln!(out, "{machines} at {} an hour, by the configured prices", amount(*price_per_hour))?;
+    for Unmet { stage, count, reason } in unmet {
+        let detail = match (reason, affordable) {
+            (Reason::OverLimit, _) => " (a pool's max or max_price_per_hour)".to_owned(),
+            (Reason::OverBudget, Some(most)) => format!(" (it allows {} an hour)", amount(most)),
+            _ => String::new(),
+        };
+        let (tasks, stage) = (counted(*count, "task"), printable(stage));
+        writeln!(out, "no room for {tasks} of `{stage}`: {reason}{detail}")?;
+    }
+    if !unmet.is_empty() && report.error.is_none() {
+        writeln!(out, "those run as others finish")?;
+    }
+    if !report.later.is_empty() {
+        writeln!(
+            out,
+            "not ready yet, and so not planned: {}",
+            printable(&report.later.join(", "))
+        )?;
+    }
+    report.resumes.iter().try_for_each(|job| writeln!(out, "this is what is left of job {job}"))
+}
+
+fn launch_line(launch: &Launch) -> [String; 6] {
+    let tasks: Vec<_> = launch.tasks.iter().map(|(stage, n)| format!("{n} x {stage}")).collect();
+    [
+        launch.pool.to_string(),
+        launch.machine_type.clone(),
+        launch.count.to_string(),
+        launch.resources.to_string(),
+        amount(launch.price),
+        if tasks.is_empty() { "none (the pool's minimum)".into() } else { tasks.join(", ") },
+    ]
+}
