@@ -142,25 +142,41 @@ fn a_worker_that_is_alone_for_too_long_ends_its_tasks_and_exits() {
     assert_eq!(logs.iter().filter(|log| log.contains("no controller for too long")).count(), 2);
 }
 
-#[test]
-fn a_frozen_workers_task_runs_elsewhere_and_nothing_doubles_when_it_wakes() {
+/// Of two workers with a task each, freezes one until its task has started again.
+fn check_freezing(is_by_hand: bool) {
     let project = priced_project("", "max = 1", 1.0);
     let script = r#"echo $NEAP_ATTEMPT >> ran; until [ -e go$NEAP_ATTEMPT ]; do sleep 0.1; done
-        touch "$NEAP_OUTPUT/$NEAP_ATTEMPT""#;
-    // One that was started by hand is not ended while it is frozen, so it does wake.
-    let mut by_hand = project.start("worker --resources cpu=1", "");
-    project.neap("fleet scale cpu 0..1 --config c.toml", "").ok();
-    let running = project.start("run --count 1 --retries 0 --out out --config c.toml", script);
+        touch "$NEAP_OUTPUT/$NEAP_ATTEMPT-$NEAP_INDEX""#;
+    let running = project.start(&format!("{RUN_TWO} --retries 0 --out out"), script);
     wait_for_starts(&project, 1);
-    let frozen = project.processes("worker");
-    frozen.iter().for_each(|&worker| signal(worker, Signal::STOP));
-    project.write("go1", "");
+    let launched = project.processes("worker")[0];
+    let mut by_hand = project.start("worker --resources cpu=1", "");
     wait_for_starts(&project, 2);
-    frozen.iter().for_each(|&worker| signal(worker, Signal::CONT));
+    let mut send = |sent| if is_by_hand { by_hand.signal(sent) } else { signal(launched, sent) };
+
+    send(Signal::STOP);
+    project.write("go1", "");
+    wait_for_starts(&project, 3);
+    // Its first attempt has finished meanwhile, and is reported now if the worker still lives.
+    send(Signal::CONT);
     project.write("go2", "");
     running.wait().ok();
-    assert_eq!(project.visible("out"), ["2", "_SUCCESS"]);
+    let mut tasks: Vec<_> =
+        project.visible("out").iter().map(|name| name[1..].to_owned()).collect();
+    tasks.sort();
+    assert_eq!(tasks, ["-0", "-1", "SUCCESS"]);
+    assert_eq!(project.lines("ran"), ["1", "1", "2"]);
     by_hand.signal(Signal::TERM);
     by_hand.wait();
     project.assert_nothing_runs();
+}
+
+#[test]
+fn a_frozen_workers_task_runs_elsewhere_and_its_machine_is_ended() {
+    check_freezing(false);
+}
+
+#[test]
+fn nothing_doubles_when_a_frozen_worker_wakes() {
+    check_freezing(true);
 }

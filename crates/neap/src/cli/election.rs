@@ -1,6 +1,6 @@
 //! Becoming a state's leader, or finding the one that it has.
 
-use std::{net::Ipv4Addr, time::Duration};
+use std::net::Ipv4Addr;
 
 use neap_coordination::{Coordinator, Leadership};
 use neap_protocol::{Locator, Manage, Managed};

@@ -53,7 +53,7 @@ impl Leader {
                 core.attachments.forget_workers();
             }
             core.apply_limits();
-            Ok(core.scales.durable())
+            Ok::<_, CallError>(core.scales.durable())
         })??;
         durable.await.map_err(|error| CallError::Unavailable(describe(&error)))?;
         Ok(Managed::Scaled)
