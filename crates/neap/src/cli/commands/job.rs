@@ -52,7 +52,7 @@ async fn carry_out(
     }
     if cluster.has_prices() || status.spent > Money::ZERO {
         // Machines cost money until they have ended, which is after the job's last update.
-        status.spent = status.spent.max(recorded_spend(&state, &status.job).await);
+        status.spent = recorded_spend(&state, &status.job).await.unwrap_or(status.spent);
     }
     summarize(&status, started.elapsed(), &global.state);
     if global.json {
@@ -65,14 +65,10 @@ async fn carry_out(
     })
 }
 
-/// Nothing if the records cannot be read, which is no reason to fail a job that has ended.
-async fn recorded_spend(state: &State, job: &str) -> Money {
-    let (Ok(job), Ok(records)) =
-        (job.parse::<JobId>(), InstanceManager::inspect(&*state.storage).await)
-    else {
-        return Money::ZERO;
-    };
-    records.spent(&job.account(), Clock::system().now())
+/// None if the records cannot be read, which is no reason to fail a job that has ended.
+async fn recorded_spend(state: &State, job: &str) -> Option<Money> {
+    let records = InstanceManager::inspect(&*state.storage).await.ok()?;
+    Some(records.spent(&job.parse::<JobId>().ok()?.account(), Clock::system().now()))
 }
 
 /// A program that a later stage gives by its path may be made by an earlier one.
