@@ -76,8 +76,8 @@ impl Controller {
     pub async fn take_over(setup: Setup, term: Term) -> Result<Self, ControllerError> {
         let options = setup.journal.clone().term(term);
         let ((journal, ledger), scales) = futures::future::try_join(
-            Journal::take_over(setup.storage.clone(), Ledger::LOG.into(), options),
-            Scales::take_over(setup.storage.clone(), term, setup.pools.clone()),
+            Journal::take_over(setup.storage.clone(), Ledger::LOG.into(), options.clone()),
+            Scales::take_over(setup.storage.clone(), options, setup.pools.clone()),
         )
         .await?;
         let leader = Arc::new(Leader::new(setup.clone(), term));

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use neap_protocol::{CallError, WorkerRange};
 use neap_storage::{Journal, JournalError, JournalOptions, Position, State, Storage, replay};
-use neap_types::{PoolName, Term};
+use neap_types::PoolName;
 use serde::{Deserialize, Serialize};
 
 use crate::Pool;
@@ -71,10 +71,10 @@ pub(crate) struct Scales {
 impl Scales {
     pub(crate) async fn take_over(
         storage: Arc<dyn Storage>,
-        term: Term,
+        options: JournalOptions,
         configured: Vec<Pool>,
     ) -> Result<Self, JournalError> {
-        let options = JournalOptions::default().term(term).snapshot_bytes(SNAPSHOT_BYTES);
+        let options = options.snapshot_bytes(SNAPSHOT_BYTES);
         let (journal, by_pool) = Journal::take_over(storage, LOG.into(), options).await?;
         let mut scales = Self { configured, by_pool, journal: Arc::new(journal) };
         // On record, so that changing the file back does not revive an old scale.
@@ -144,12 +144,14 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_scale_outlives_its_leader_and_lapses_for_good_when_the_file_changes() {
         let storage = Arc::new(MemoryStorage::new());
-        let mut first = Scales::take_over(storage.clone(), Term(1), pool(4)).await.unwrap();
+        let mut first =
+            Scales::take_over(storage.clone(), JournalOptions::default(), pool(4)).await.unwrap();
         first.scale(&"cpu".into(), WorkerRange { min: 0, max: 9 }).unwrap();
         first.durable().await.unwrap();
-        for (term, in_file, in_force) in [(2, 4, 9), (3, 5, 5), (4, 4, 4)] {
+        for (in_file, in_force) in [(4, 9), (5, 5), (4, 4)] {
             assert_eq!(inspect(&*storage, &pool(in_file)).await.unwrap(), pool(in_force));
-            let next = Scales::take_over(storage.clone(), Term(term), pool(in_file)).await;
+            let next =
+                Scales::take_over(storage.clone(), JournalOptions::default(), pool(in_file)).await;
             assert_eq!(next.unwrap().pools(), pool(in_force));
         }
     }

@@ -78,7 +78,8 @@ impl Stored {
     ) -> Result<(), StoredError> {
         // Before the takeover, which lets scales lapse, so that a refusal changes nothing.
         Pool::find(configured, pool)?;
-        let mut scales = Scales::take_over(self.0.clone(), term, configured.to_vec()).await?;
+        let options = JournalOptions::default().term(term);
+        let mut scales = Scales::take_over(self.0.clone(), options, configured.to_vec()).await?;
         scales.scale(pool, size)?;
         scales.durable().await?;
         Ok(())
