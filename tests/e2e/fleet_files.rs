@@ -1,11 +1,8 @@
 //! Cluster files: their defaults, their mistakes, and commands that disagree on them.
 
-use serde_json::json;
+use std::collections::BTreeMap;
 
-use crate::{
-    fleet_support::{HELD, fleet, mixed_project, priced_project, wait_for_starts},
-    project::Project,
-};
+use crate::{fleet_support::*, project::Project};
 
 #[test]
 fn a_cluster_file_is_refused_with_its_line() {
@@ -20,6 +17,7 @@ fn a_cluster_file_is_refused_with_its_line() {
         ("[[pool]]\nname = \"cpu\"", "line 4: the pool name `cpu` is repeated"),
         ("[[pool]]\nname = \"a/b\"", "line 4: \"a/b\" cannot name a pool"),
         ("region = \"x\"\nprovider = \"ec2\"", "line 4: this version has no provider \"ec2\""),
+        ("max_price_per_hour = \"$1\"", "line 3: invalid type: string \"$1\", expected a number"),
         ("types = []", "line 3: a pool needs a type"),
         ("types = [\n{ name = \"a\", price = -0.5 }]", "line 4: -0.5 is not an amount of money"),
         ("types = [\n{ name = \"a\", prize = 1 }]", "line 4: unknown key `prize`: did you mean"),
@@ -68,8 +66,7 @@ fn workers_bounds_one_pool_of_several() {
     let project = mixed_project();
     let planned = project.neap("plan job.toml --config c.toml --workers 1 --json", "");
     let plan = planned.ends(0, "--workers bounds the pool `cpu`").json();
-    assert_eq!(plan["price_per_hour"], 1.25);
-    assert_eq!(plan["unmet"], json!([{ "stage": "crunch", "count": 1, "reason": "over a limit" }]));
+    assert_eq!(by_type(list(&plan, "launch")), BTreeMap::from([("card", 2), ("large", 1)]));
 }
 
 #[test]

@@ -55,12 +55,20 @@ fn machine_view(
         pool,
         machine_type,
         status: status_name(instance.status()),
-        reason: instance.history().last().map(|it| it.reason.to_string()).unwrap_or_default(),
+        reason: reason(instance).unwrap_or_default().to_owned(),
         price_per_hour: billed.or(offering.map(|it| it.price)).unwrap_or(Money::ZERO),
         spent: records.spent_on(instance.id, now),
         started,
         age_seconds: started.map(|started| until.since(started).as_secs_f64()),
     }
+}
+
+/// Of a machine that leaves, the first step says why, and the later ones only how.
+fn reason(instance: &Instance) -> Option<&str> {
+    use Status::{Allocated, Installing, Queued, Requested, Running};
+    let stays = |status| matches!(status, Queued | Requested | Allocated | Installing | Running);
+    let first_leaving = instance.history().rev().take_while(|it| !stays(it.status)).last();
+    first_leaving.or(instance.history().last()).map(|it| &*it.reason)
 }
 
 /// One word, as in `stop-requested`.

@@ -79,7 +79,7 @@ pub struct MachineView {
     pub machine_type: Option<String>,
     /// Where it is in its life, as in `running` or `stop-requested`.
     pub status: String,
-    /// Why it took that status.
+    /// Why it took that status, or why it began to leave.
     pub reason: String,
     /// What an hour of it costs.
     pub price_per_hour: Money,

@@ -110,7 +110,7 @@ impl Limits<'_> {
         let own = launches.iter().filter(|launch| launch.pool == pool.name);
         let lacking = u64::from(pool.size.min).saturating_sub(own.clone().map(|it| it.count).sum());
         let offerings = self.offerings.iter().filter(|offering| offering.pool == pool.name);
-        let cheapest = offerings.min_by_key(|it| (it.price, &it.resources, &it.id))?;
+        let cheapest = offerings.min_by_key(|it| (it.price, &it.id))?;
         let allowed = pool.max_price_per_hour.and_then(|cap| {
             let left = cap.saturating_sub(own.map(|it| it.price * it.count).sum());
             left.as_nanos().checked_div(cheapest.price.as_nanos())

@@ -71,7 +71,14 @@ fn decode(bytes: &[u8]) -> Option<String> {
 
 /// Turns serde's "unknown field `a`, expected one of `b`, `c`" into a suggestion.
 fn improve(message: &str) -> String {
-    let Some(rest) = message.strip_prefix("unknown field `") else { return message.to_owned() };
+    let Some(rest) = message.strip_prefix("unknown field `") else {
+        return message
+            .replace("expected f64", "expected a number, with no quotes and no currency")
+            .replace(
+                "map, expected a sequence",
+                "one table, expected a list, such as [[name]] makes",
+            );
+    };
     let Some((typed, expected)) = rest.rsplit_once("`, expected ") else {
         return message.to_owned();
     };
