@@ -49,7 +49,7 @@ impl PoolPolicy {
         Self { max_price: Some(price), ..self }
     }
 
-    /// Retires a machine that has had no task for this long. The default is half the time of a
+    /// Retires a machine that has had no task for this long. The default is a sixth of the time of a
     /// boot, and at least ten seconds.
     pub fn idle(self, idle: Duration) -> Self {
         Self { idle: Some(idle), ..self }

@@ -20,8 +20,8 @@ use crate::{
 };
 
 const MACHINES_MAX: u32 = 12;
-/// The default of a cluster file.
-const IDLE: Duration = Duration::from_secs(120);
+/// The fleet's default for this boot time.
+const IDLE: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub(crate) struct Options {

@@ -188,7 +188,7 @@ fn pick_surplus<'a>(
             Activity::Booting => situation.now,
             Activity::IdleSince(since) => {
                 let policy = member.offering.and_then(|it| situation.policy.pools.get(&it.pool));
-                let usual = (situation.boot_time / 2).max(IDLE_MIN);
+                let usual = (situation.boot_time / 6).max(IDLE_MIN);
                 let idle = policy.map_or(Duration::ZERO, |policy| policy.idle.unwrap_or(usual));
                 since + idle.saturating_sub(situation.notice)
             }

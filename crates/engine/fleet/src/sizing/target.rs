@@ -7,16 +7,19 @@ use std::time::Duration;
 
 use crate::{Demand, Task};
 
-/// How many boots' worth of work a new slot should have. Waste is about the inverse of it.
-const BOOTS_OF_WORK: f64 = 10.0;
+/// How many boots' worth of work a new slot should have. More saves money and costs time:
+/// with this, bursts of one-minute tasks take about a fifth longer than with a slot for each.
+const BOOTS_OF_WORK: f64 = 15.0;
 /// A boot below this is too cheap to keep any task waiting for the sake of it.
 const CHEAP_BOOT: Duration = Duration::from_secs(5);
 /// What a task is taken to last until something is known, which sets the size of the probe.
 const FIRST_GUESS: Duration = Duration::from_secs(20);
 /// So few slots waste little even if the tasks prove short.
 const PROBE_MIN: u64 = 8;
-/// A task with no known end is taken to need this many times what it has had.
-const GROWTH: f64 = 4.0;
+/// Tasks of which none has ended are taken to last this many times the age of the oldest.
+const GROWTH: f64 = 2.0;
+/// The same for when their slots will be free, or an overrun will end. Erring low keeps tasks waiting.
+const DISTRUST: f64 = 4.0;
 
 /// The slots wanted for `waiting`, beyond those of `running`. All are tasks of one size.
 pub(super) fn slots(waiting: &[&Demand], running: &[&Task], boot: Duration) -> u64 {
@@ -27,27 +30,27 @@ pub(super) fn slots(waiting: &[&Demand], running: &[&Task], boot: Duration) -> u
     let worthwhile = boot.as_secs_f64() * if is_cheap { 1.0 } else { BOOTS_OF_WORK };
     let window = boot.as_secs_f64() + worthwhile;
 
-    let (guess, typical_age) = (guess(running), median_age(running));
+    let (oldest, typical_age) = (oldest_unmeasured(running), median_age(running));
     let seconds = |demand: &Demand| match demand.duration {
         // The mean is of the tasks that have ended, which are the short ones at first.
         Some(mean) => mean.max(typical_age).as_secs_f64(),
-        None => guess,
+        None => (oldest * GROWTH).max(FIRST_GUESS.as_secs_f64()),
     };
     // However long a task is, it fills only one slot.
     let work: f64 = waiting.iter().map(|it| it.count as f64 * seconds(it).min(window)).sum();
     let each = (work / count as f64).max(0.001);
 
-    let starts = |task: &&Task| ((window - time_left(task)) / each).ceil().max(0.0);
+    let starts = |task: &&Task| ((window - time_left(task, oldest)) / each).ceil().max(0.0);
     let left = count.saturating_sub(running.iter().map(starts).sum::<f64>() as u64);
     let wanted = left.div_ceil(((worthwhile / each).round() as u64).max(1));
     let probe = if is_cheap { u64::MAX } else { PROBE_MIN.saturating_sub(running.len() as u64) };
     wanted.max(unmeasured.min(probe))
 }
 
-/// In seconds, for a task of a kind of which none has ended.
-fn guess(running: &[&Task]) -> f64 {
+/// In seconds.
+fn oldest_unmeasured(running: &[&Task]) -> f64 {
     let ages = running.iter().filter(|task| task.duration.is_none()).map(|task| task.elapsed);
-    (ages.max().unwrap_or_default().as_secs_f64() * GROWTH).max(FIRST_GUESS.as_secs_f64())
+    ages.max().unwrap_or_default().as_secs_f64()
 }
 
 fn median_age(running: &[&Task]) -> Duration {
@@ -56,12 +59,12 @@ fn median_age(running: &[&Task]) -> Duration {
 }
 
 /// In seconds. It grows without bound for a task that overruns, so nothing waits on that for long.
-fn time_left(task: &Task) -> f64 {
+fn time_left(task: &Task, oldest: f64) -> f64 {
     let elapsed = task.elapsed.as_secs_f64();
     match task.duration.map(|mean| mean.as_secs_f64()) {
         Some(mean) if elapsed <= mean => mean - elapsed,
-        Some(mean) => (elapsed - mean) * GROWTH,
-        None => (elapsed * GROWTH).max(FIRST_GUESS.as_secs_f64()) - elapsed,
+        Some(mean) => (elapsed - mean) * DISTRUST,
+        None => oldest * DISTRUST - elapsed,
     }
 }
 
@@ -96,10 +99,10 @@ mod tests {
     #[test]
     fn unmeasured_tasks_get_a_probe_that_grows_as_they_prove_long() {
         assert_eq!(wanted(5, None, (0, 0), 60), 5);
-        assert_eq!(wanted(1000, None, (0, 0), 60), 34);
-        assert_eq!(wanted(966, None, (34, 1), 60), 0);
-        assert!(wanted(966, None, (34, 30), 60) > 100);
-        assert!(wanted(966, None, (34, 120), 60) > 900);
+        assert_eq!(wanted(1000, None, (0, 0), 60), 23);
+        assert_eq!(wanted(977, None, (23, 1), 60), 0);
+        assert!(wanted(977, None, (23, 60), 60) > 90);
+        assert_eq!(wanted(977, None, (23, 330), 60), 977);
     }
 
     #[test]
@@ -111,6 +114,6 @@ mod tests {
     #[test]
     fn no_task_starves_behind_those_that_overrun() {
         assert_eq!(wanted(1, Some(1), (50, 1), 60), 0);
-        assert_eq!(wanted(1, Some(1), (50, 180), 60), 1);
+        assert_eq!(wanted(1, Some(1), (50, 250), 60), 1);
     }
 }

@@ -192,14 +192,14 @@ fn strikes_come_with_time_and_not_with_passes() {
 fn the_idle_time_follows_the_measured_boot_unless_it_is_set() {
     let mut scene = Scene::requested(1);
     scene.policy(PoolPolicy::new("cpu".into())).grant().list(1).check("1 Allocated");
-    scene.after(400).join(1).idle(1).waiting(0).check("1 Running");
-    scene.after(185).check("").after(5).strikes().check("1 StopRequested, retire a1");
+    scene.after(540).join(1).idle(1).waiting(0).check("1 Running");
+    scene.after(75).check("").after(5).strikes().check("1 StopRequested, retire a1");
 }
 
 #[test]
 fn a_thousand_short_tasks_get_a_probe_and_no_more() {
     let mut scene = Scene::new(pool());
-    scene.thrifty().waiting(1000).check("34 Queued, 34 Requested").grant().check("34 Allocated");
+    scene.thrifty().waiting(1000).check("23 Queued, 23 Requested").grant().check("23 Allocated");
     scene.seen().waiting[0].duration = Some(Duration::from_secs(1));
     scene.strikes().check("").says("");
     assert_eq!(scene.outlook.unmet, []);
@@ -209,7 +209,7 @@ fn a_thousand_short_tasks_get_a_probe_and_no_more() {
 fn a_probe_is_a_part_of_the_whole_plan() {
     let offerings = [offering("small", "cpu=2", 3), offering("large", "cpu=16", 16)];
     let mut scene = scene(&offerings, &[demand("cpu=1", 1000)]);
-    scene.thrifty().policy(pool().max(12)).check("3 Queued, 3 Requested").asks_for("3 cpu/large");
+    scene.thrifty().policy(pool().max(12)).check("2 Queued, 2 Requested").asks_for("2 cpu/large");
     assert_eq!(scene.check("").outlook.unmet, []);
 }
 
