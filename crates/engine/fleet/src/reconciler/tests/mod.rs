@@ -160,8 +160,8 @@ fn a_quota_bars_its_whole_group_for_a_while() {
 fn the_rest_of_a_partial_grant_is_replanned_at_once() {
     let mut scene = Scene::requested(64);
     scene.launch_unanswered(10).answer_with(Shortfall::SoldOut);
-    scene.check("10 Allocated, 54 AllocationFailed, 54 Queued, 54 Requested");
-    scene.asks_for("54 cpu/dear").says("");
+    scene.check("10 Allocated, 54 AllocationFailed, 12 Queued, 12 Requested");
+    scene.asks_for("6 cpu/dear, 6 cpu/large").says("");
 }
 
 #[test]
