@@ -6,10 +6,8 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use neap::{
-    local::LocalStorage,
-    storage::{Journal, JournalError, JournalOptions, State, Storage, replay},
-};
+use neap_local::LocalStorage;
+use neap_storage::{Journal, JournalError, JournalOptions, State, Storage, replay};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;

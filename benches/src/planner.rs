@@ -3,11 +3,9 @@
 use std::{fs, path::Path, time::Instant};
 
 use anyhow::{Context, Result};
-use neap::{
-    cloud::Offering,
-    fleet::planner::Problem,
-    types::{Money, Resources},
-};
+use neap_cloud::Offering;
+use neap_fleet::planner::Problem;
+use neap_types::{Money, Resources};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

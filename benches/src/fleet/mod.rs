@@ -5,10 +5,8 @@ mod world;
 use std::{fs, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use neap::{
-    fleet::{Fleet, Policy, PoolPolicy, Timing},
-    types::Term,
-};
+use neap_fleet::{Fleet, Policy, PoolPolicy, Timing};
+use neap_types::Term;
 use serde_json::{Value, json};
 use tokio::{
     runtime::Builder,

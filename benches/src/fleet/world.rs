@@ -9,12 +9,12 @@ use std::{
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use neap::{
-    cloud::{CloudError, CloudProvider, Grant, Grants, Machine, MachineState, Offering, Shape},
-    fleet::{Agent, Demand, Observation, Task, Workload},
-    storage::{Contents, LogName, Storage, StorageError, Version},
-    types::{AccountId, AgentId, MachineId, Money, RequestId, Resources},
+use neap_cloud::{
+    CloudError, CloudProvider, Grant, Grants, Machine, MachineState, Offering, Shape,
 };
+use neap_fleet::{Agent, Demand, Observation, Task, Workload};
+use neap_storage::{Contents, LogName, Storage, StorageError, Version};
+use neap_types::{AccountId, AgentId, MachineId, Money, RequestId, Resources};
 use tokio::sync::Notify;
 
 pub(super) const POOL: &str = "cpu";

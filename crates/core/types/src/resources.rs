@@ -60,7 +60,7 @@ impl Resources {
 
     /// Whether every amount is zero.
     pub fn is_empty(&self) -> bool {
-        self.iter().next().is_none()
+        self.built_in == [0; 3] && self.custom.is_empty()
     }
 
     /// Whether this request fits in `room`.
@@ -71,20 +71,31 @@ impl Resources {
 
     /// How many of this request fit in `room` at once; `u64::MAX` for an empty request.
     pub fn copies_in(&self, room: &Self) -> u64 {
-        self.iter().map(|(name, need)| room.get(name) / need).min().unwrap_or(u64::MAX)
+        let built_in = self
+            .built_in
+            .iter()
+            .zip(room.built_in)
+            .flat_map(|(&need, have)| have.checked_div(need));
+        let custom = self.custom.iter().map(|(name, need)| room.get(name) / need);
+        built_in.chain(custom).min().unwrap_or(u64::MAX)
     }
 
     /// Adds `count` times `other`.
     pub fn add(&mut self, other: &Self, count: u64) {
-        for (name, amount) in other.iter() {
-            self.set(name, self.get(name).saturating_add(amount.saturating_mul(count)));
-        }
+        self.combine(other, |own, theirs| own.saturating_add(theirs.saturating_mul(count)));
     }
 
     /// Takes away `count` times `other`, stopping at zero.
     pub fn subtract(&mut self, other: &Self, count: u64) {
-        for (name, amount) in other.iter() {
-            self.set(name, self.get(name).saturating_sub(amount.saturating_mul(count)));
+        self.combine(other, |own, theirs| own.saturating_sub(theirs.saturating_mul(count)));
+    }
+
+    fn combine(&mut self, other: &Self, amount: impl Fn(u64, u64) -> u64) {
+        for (own, theirs) in self.built_in.iter_mut().zip(other.built_in) {
+            *own = amount(*own, theirs);
+        }
+        for (name, &theirs) in &other.custom {
+            self.set(name, amount(self.get(name), theirs));
         }
     }
 

@@ -21,7 +21,7 @@ pub struct Bill {
     /// For an hour.
     pub price: Money,
     /// Who pays from now on.
-    pub payers: Payers,
+    pub payers: Arc<Payers>,
     settled: Money,
     /// When it was last settled, or asked for. None before that, and once it has ended.
     since: Option<Time>,
@@ -58,7 +58,7 @@ struct Account {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Books {
-    bills: BTreeMap<InstanceId, Arc<Bill>>,
+    bills: BTreeMap<InstanceId, Bill>,
     accounts: BTreeMap<AccountId, Account>,
     settled: Money,
     unattended: Duration,
@@ -67,9 +67,16 @@ pub(crate) struct Books {
 impl Bill {
     /// The part of `amount` that falls to `account`, rounded down.
     pub(crate) fn share(&self, account: &AccountId, amount: Money) -> Money {
+        let own = |(payer, _): &(&AccountId, Money)| *payer == account;
+        self.shares(amount).find(own).map_or(Money::ZERO, |(_, share)| share)
+    }
+
+    fn shares(&self, amount: Money) -> impl Iterator<Item = (&AccountId, Money)> {
         let all: u128 = self.payers.values().map(|&weight| u128::from(weight)).sum();
-        let own = u128::from(self.payers.get(account).copied().unwrap_or(0));
-        Money::from_nanos((u128::from(amount.as_nanos()) * own).checked_div(all).unwrap_or(0) as u64)
+        self.payers.iter().map(move |(account, &weight)| {
+            let nanos = (u128::from(amount.as_nanos()) * u128::from(weight)).checked_div(all);
+            (account, Money::from_nanos(nanos.unwrap_or(0) as u64))
+        })
     }
 
     pub(crate) fn since(&self) -> Option<Time> {
@@ -78,7 +85,7 @@ impl Bill {
 }
 
 impl Books {
-    pub(crate) fn bill(&self, instance: InstanceId) -> Option<&Arc<Bill>> {
+    pub(crate) fn bill(&self, instance: InstanceId) -> Option<&Bill> {
         self.bills.get(&instance)
     }
 
@@ -132,7 +139,7 @@ impl Books {
             }
             _ => return,
         };
-        self.bills.entry(instance).and_modify(|bill| Arc::make_mut(bill).since = since);
+        self.bills.entry(instance).and_modify(|bill| bill.since = since);
     }
 
     pub(super) fn forget(&mut self, instance: InstanceId) {
@@ -154,8 +161,8 @@ impl Books {
             Entry::Bill { at, instance, price, payers } => {
                 let Some(status) = status_of(*instance).filter(|it| !it.is_final()) else { return };
                 self.settle(*instance, *at, Self::accrued);
-                let bill = Arc::make_mut(self.bills.entry(*instance).or_default());
-                (bill.price, bill.payers) = (*price, payers.clone());
+                let bill = self.bills.entry(*instance).or_default();
+                (bill.price, bill.payers) = (*price, Arc::new(payers.clone()));
                 bill.since = bill.since.or((status != Status::Queued).then_some(*at));
             }
             Entry::Budget { account, budget } => {
@@ -172,13 +179,14 @@ impl Books {
         let Some(bill) = self.bills.get_mut(&instance).filter(|bill| bill.since.is_some()) else {
             return;
         };
-        let bill = Arc::make_mut(bill);
         bill.settled += amount;
         bill.since = bill.since.max(Some(at));
         self.settled += amount;
-        for account in bill.payers.keys() {
-            self.accounts.entry(account.clone()).or_default().settled +=
-                bill.share(account, amount);
+        for (account, settled) in bill.shares(amount) {
+            match self.accounts.get_mut(account) {
+                Some(known) => known.settled += settled,
+                None => self.accounts.entry(account.clone()).or_default().settled = settled,
+            }
         }
     }
 }

@@ -79,7 +79,7 @@ impl Records {
 
     /// The price and the payers of a machine, unless it is free.
     pub fn bill(&self, instance: InstanceId) -> Option<&Bill> {
-        self.books.bill(instance).map(Arc::as_ref)
+        self.books.bill(instance)
     }
 
     /// What the machines have cost this account. Like all spend, it is an estimate from their prices.

@@ -11,6 +11,9 @@ use crate::{
     sizing::Allowance,
 };
 
+#[allow(clippy::disallowed_types, reason = "it is asked many times a machine, and never walked")]
+type Index<K, V> = std::collections::HashMap<K, V>;
+
 /// What a problem is about, the most pressing first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Concern {
@@ -33,8 +36,8 @@ pub(super) struct Pass<'a> {
     pub(super) outlook: Outlook,
     draft: Arc<Records>,
     /// The newest record of each machine.
-    instances: BTreeMap<MachineId, InstanceId>,
-    agents: BTreeMap<&'a MachineId, &'a Agent>,
+    instances: Index<MachineId, InstanceId>,
+    agents: Index<&'a MachineId, &'a Agent>,
     updates: Vec<Update>,
     entries: Vec<Entry>,
     steps: Vec<Step>,
@@ -54,14 +57,18 @@ impl<'a> Pass<'a> {
         // A restarted agent shares its machine with its former self, and the later entry wins.
         let all = observation.iter().flat_map(|it| &it.agents);
         let agents = all.clone().filter(|it| !it.connected).chain(all.filter(|it| it.connected));
+        let mut instance_index = Index::with_capacity(draft.instances().size_hint().0);
+        instance_index.extend(instances);
+        let mut agent_index = Index::with_capacity(observation.map_or(0, |it| it.agents.len()));
+        agent_index.extend(agents.filter_map(|it| Some((it.machine.as_ref()?, it))));
         Self {
             now,
             observation,
             allowances: BTreeMap::new(),
             sponsors: BTreeMap::new(),
             outlook: Outlook::default(),
-            instances: instances.collect(),
-            agents: agents.filter_map(|it| Some((it.machine.as_ref()?, it))).collect(),
+            instances: instance_index,
+            agents: agent_index,
             draft,
             updates: Vec::new(),
             entries: Vec::new(),

@@ -79,9 +79,14 @@ impl<'a> Needs<'a> {
         if classes.is_empty() {
             return;
         }
+        // Tasks are many and their kinds few, so each kind is classed once.
+        let mut kinds = BTreeMap::<_, Vec<_>>::new();
         for task in situation.observation.agents.iter().flat_map(|it| situation.lasting_tasks(it)) {
-            let class = Class::of(&task.resources, task.account.as_ref(), situation);
-            classes.entry(class).and_modify(|(_, running)| running.push(task));
+            kinds.entry((&task.resources, task.account.as_ref())).or_default().push(task);
+        }
+        for ((resources, account), tasks) in kinds {
+            let class = Class::of(resources, account, situation);
+            classes.entry(class).and_modify(|(_, running)| running.extend(tasks));
         }
         for (class, (waiting, running)) in classes {
             let need = self.0.entry(class).or_default();

@@ -33,7 +33,6 @@ impl Reconciler {
     ) -> Money {
         let mut own: Vec<_> =
             (0..charges.all.len()).filter(|&it| charges.all[it].is_paid_by(account)).collect();
-        own.sort_by_cached_key(|&index| Reverse(worth_keeping(&charges.all[index])));
         let (mut rate, mut due, mut due_going_on) = (Money::ZERO, Money::ZERO, Money::ZERO);
         for charge in own.iter().map(|&index| &charges.all[index]) {
             let share =
@@ -55,6 +54,10 @@ impl Reconciler {
         let to_keep = self.timing.reserve() + self.timing.termination();
         let mut may_keep = if is_overdrawn { Money::ZERO } else { left.per_hour_of(to_keep) };
         let mut may_use = left.per_hour_of(to_keep + task);
+        if rate <= may_keep.min(may_use) {
+            own.clear();
+        }
+        own.sort_by_cached_key(|&index| Reverse(worth_keeping(&charges.all[index])));
         for index in own {
             let charge = &charges.all[index];
             if charge.is_ending {

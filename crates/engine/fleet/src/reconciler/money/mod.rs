@@ -25,7 +25,7 @@ use crate::{
 /// A worker that is past the queue and not yet gone, with what this pass has decided of its bill.
 struct Charge<'a> {
     instance: Arc<Instance>,
-    bill: Option<Arc<Bill>>,
+    bill: Option<Bill>,
     agent: Option<&'a Agent>,
     pool: Option<PoolName>,
     price: Money,
@@ -42,7 +42,7 @@ struct Charge<'a> {
 impl Charge<'_> {
     fn payers(&self) -> &Payers {
         static NOBODY: Payers = Payers::new();
-        self.new_payers.as_ref().or(self.bill.as_ref().map(|it| &it.payers)).unwrap_or(&NOBODY)
+        self.new_payers.as_ref().or(self.bill.as_ref().map(|it| &*it.payers)).unwrap_or(&NOBODY)
     }
 
     fn payers_mut(&mut self) -> &mut Payers {
@@ -101,7 +101,8 @@ impl Reconciler {
             let bill = pass.records().bill(instance.id);
             let price = self.offering_of(&instance).map_or(Money::ZERO, |offering| offering.price);
             let Some(payers) = pass.sponsors.get(&instance.id).cloned() else { continue };
-            if bill.map_or(price > Money::ZERO, |bill| bill.payers != payers || bill.price != price)
+            if bill
+                .map_or(price > Money::ZERO, |bill| *bill.payers != payers || bill.price != price)
             {
                 pass.enter(Entry::Bill { at: pass.now, instance: instance.id, price, payers });
             }
@@ -135,10 +136,9 @@ impl Reconciler {
     fn charge<'a>(&self, instance: Arc<Instance>, pass: &Pass<'a>) -> Charge<'a> {
         let (books, offering) = (pass.records().books(), self.offering_of(&instance));
         let (bill, agent) = (books.bill(instance.id).cloned(), pass.agent_of(&instance));
-        let listed =
-            self.listing.value().zip(instance.machine.as_ref()).and_then(|(all, id)| all.get(id));
+        let listed = || self.listing.value()?.get(instance.machine.as_ref()?);
         let is_seen = agent.is_some_and(|agent| agent.connected)
-            || listed.is_some_and(|machine| machine.state == MachineState::Alive);
+            || listed().is_some_and(|machine| machine.state == MachineState::Alive);
         let status = instance.status();
         let is_draining = matches!(status, Status::StopRequested | Status::Draining);
         let is_ending =
@@ -162,7 +162,9 @@ impl Reconciler {
 
     /// The budgets of the accounts that are named now, or pay for a machine.
     fn budgets(&self, charges: &Charges<'_>, pass: &mut Pass<'_>) -> BTreeMap<AccountId, Money> {
-        let payers: BTreeSet<_> = charges.all.iter().flat_map(|it| it.payers().keys()).collect();
+        // Collecting would sort all the repeats first.
+        let mut payers = BTreeSet::new();
+        payers.extend(charges.all.iter().flat_map(|it| it.payers().keys()));
         let stored = |it: &AccountId| Some((it.clone(), pass.records().books().budget(it)?));
         let mut budgets: BTreeMap<_, _> = payers.into_iter().filter_map(stored).collect();
         for (account, &budget) in pass.observation.into_iter().flat_map(|it| &it.budgets) {
@@ -196,7 +198,9 @@ impl Reconciler {
             pass.enter(Entry::Settle { at, except });
         }
         for charge in charges.all {
-            let is_new = charge.bill.as_ref().is_none_or(|bill| bill.payers != *charge.payers());
+            let differs =
+                |bill: &Bill| charge.new_payers.as_ref().is_some_and(|it| *it != *bill.payers);
+            let is_new = charge.bill.as_ref().is_none_or(differs);
             if is_new && charge.price > Money::ZERO {
                 let (instance, price, payers) =
                     (charge.instance.id, charge.price, charge.payers().clone());

@@ -24,7 +24,10 @@ pub(super) fn share_out(
     let mut hopeful: Vec<_> = observation.waiting.iter().filter(has_budget).cloned().collect();
     for charge in &charges.all {
         let agent = charge.agent.filter(|_| !charge.is_ending && !charge.is_draining);
-        for demand in &mut hopeful {
+        for demand in hopeful
+            .iter_mut()
+            .filter(|it| agent.is_some_and(|agent| it.resources.fits(&agent.free)))
+        {
             if let Some(agent) =
                 agent.filter(|_| demand.account.iter().any(|it| charge.is_paid_by(it)))
             {
