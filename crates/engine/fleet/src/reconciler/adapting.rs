@@ -53,7 +53,9 @@ impl Reconciler {
         }
         for instance in pass.select(|status| status.is_starting() || status == Status::Running) {
             let planned = instance.offering.as_ref().and_then(|offering| due.get_mut(offering));
-            planned.filter(|_| instance.kind == Kind::Worker).map(|planned| planned.push(instance));
+            if let Some(planned) = planned.filter(|_| instance.kind == Kind::Worker) {
+                planned.push(instance);
+            }
         }
         for (offering, planned) in due {
             let orders = orders.remove(&offering).unwrap_or_default();

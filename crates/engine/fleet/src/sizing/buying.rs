@@ -198,7 +198,9 @@ impl<'a, 'b> Buyer<'a, 'b> {
             for room in rooms[placement.room].by_ref().take(placement.count as usize) {
                 for &(demand, count) in &placement.tasks {
                     self.rooms[room].take(&classes[demand], count, self.sizing);
-                    needs.0.get_mut(&classes[demand]).map(|need| need.serve(count, |_, _| {}));
+                    if let Some(need) = needs.0.get_mut(&classes[demand]) {
+                        need.serve(count, |_, _| {});
+                    }
                 }
             }
         }
