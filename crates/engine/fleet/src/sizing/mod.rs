@@ -137,7 +137,7 @@ pub(crate) fn size(situation: &Situation<'_>, memo: &mut Memo) -> Sizing {
     });
 
     Buyer::new(situation, &members, &mut pools, &mut sizing, memo).cover(Needs::of(situation));
-    for offering in kept_out(situation, &sizing.unmet) {
+    for offering in kept_out(situation, &sizing.unmet, &pools) {
         pools.make_way_for(offering);
     }
     reach_minimums(situation, &mut pools, &mut sizing);
@@ -146,11 +146,21 @@ pub(crate) fn size(situation: &Situation<'_>, memo: &mut Memo) -> Sizing {
 }
 
 /// The offerings that waiting tasks need, and that their pools' limits keep out.
-fn kept_out<'a>(situation: &Situation<'a>, unmet: &[UnmetDemand]) -> Vec<&'a Offering> {
-    let held_up = || unmet.iter().filter(|it| it.reason == Reason::OverLimit);
+fn kept_out<'a>(
+    situation: &Situation<'a>,
+    unmet: &[UnmetDemand],
+    pools: &Pools<'a>,
+) -> Vec<&'a Offering> {
+    // Tasks are over budget too if all that they can afford is in a full pool.
+    let would_serve = |offering: &Offering, demand: &UnmetDemand| {
+        let allowance = demand.account.as_ref().and_then(|it| situation.allowances.get(it));
+        demand.resources.fits(&offering.resources)
+            && allowance.is_none_or(|allowance| offering.price <= allowance.price)
+            && (demand.reason == Reason::OverLimit
+                || (demand.reason == Reason::OverBudget && !pools.has_room_for(offering)))
+    };
     let is_wanted = |offering: &&Offering| {
-        !situation.barred.contains(&offering.id)
-            && held_up().any(|it| it.resources.fits(&offering.resources))
+        !situation.barred.contains(&offering.id) && unmet.iter().any(|it| would_serve(offering, it))
     };
     situation.offerings.values().filter(is_wanted).collect()
 }

@@ -76,6 +76,12 @@ impl<'a> Pools<'a> {
         is_bought
     }
 
+    pub(super) fn has_room_for(&self, offering: &Offering) -> bool {
+        self.pools
+            .get(&offering.pool)
+            .is_some_and(|it| it.allows(it.size + 1, it.price + offering.price))
+    }
+
     /// Takes a member out, unless the minimum needs it.
     pub(super) fn release(&mut self, offering: &Offering) -> bool {
         let pool = self.pools.get_mut(&offering.pool).filter(|pool| pool.size > pool.min);

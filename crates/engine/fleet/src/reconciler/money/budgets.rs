@@ -141,9 +141,15 @@ impl Reconciler {
             .filter_map(|offering| holds_a_task(&offering.resources).then_some(offering.price))
             .min();
         let mut by_hand = observation.agents.iter().filter(|agent| agent.machine.is_none());
+        // The allowance still holds back a machine that the account has left in this very pass.
+        let is_involved = |charge: &Charge<'_>| {
+            charge.is_paid_by(account)
+                || charge.runs_tasks_of(account)
+                || charge.bill.as_ref().is_some_and(|bill| bill.payers.contains_key(account))
+        };
         cheapest.is_some_and(|price| price > allowance)
             && !by_hand.any(|agent| holds_a_task(&agent.resources))
-            && !charges.all.iter().any(|it| it.is_paid_by(account) || it.runs_tasks_of(account))
+            && !charges.all.iter().any(is_involved)
     }
 }
 

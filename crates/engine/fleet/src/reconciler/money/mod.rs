@@ -183,10 +183,18 @@ impl Reconciler {
         let at = pass.now;
         // A machine that will not end costs money all the same, and that may pass a budget.
         let is_stuck = |charge: &Charge<'_>| {
-            let since = charge.bill.as_ref().and_then(|bill| bill.since());
+            let Some(since) = charge.bill.as_ref().and_then(|bill| bill.since()) else {
+                return false;
+            };
+            // An old listing does not show that it has outlived its reserve.
+            let listed_for = self.listing.stamped().map(|(_, asked)| asked.at.since(since));
+            let seen_for = match charge.agent {
+                Some(agent) if agent.connected => at.since(since),
+                _ => listed_for.unwrap_or_default().saturating_sub(self.timing.listing_lag),
+            };
             charge.is_seen
                 && charge.instance.failed_terminations().next().is_some()
-                && since.is_some_and(|since| at.since(since) >= self.timing.reserve())
+                && seen_for >= self.timing.reserve()
         };
         if charges.is_settling || charges.all.iter().any(is_stuck) {
             let left_out =

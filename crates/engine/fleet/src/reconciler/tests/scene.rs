@@ -32,7 +32,7 @@ pub(super) struct Scene {
     pub(super) reconciler: Reconciler,
     pub(super) records: Arc<Records>,
     pub(super) now: Time,
-    policy: Policy,
+    pub(super) policy: Policy,
     pub(super) observation: Option<Observation>,
     pub(super) listing_error: Option<&'static str>,
     launched: Vec<Machine>,
@@ -129,6 +129,9 @@ impl Scene {
             Step::Evict { agent, .. } => {
                 self.seen().agents.retain(|it| it.id != agent);
                 return Some(format!("evict {agent}"));
+            }
+            Step::Restrict { account, standing } if standing.exhausted => {
+                return Some(format!("pause {account}"));
             }
             Step::Restrict { account, .. } => return Some(format!("restrict {account}")),
             Step::Drain { agent } => return Some(format!("drain {agent}")),
