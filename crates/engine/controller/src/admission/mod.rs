@@ -64,6 +64,15 @@ pub(crate) async fn admit(
                 outputs = survey(leader, &spec).await?;
                 leader.read(|core| outputs.iter_mut().for_each(|it| it.credit(&core.scheduler)))?;
             }
+            if outputs.iter().any(|output| output.survey.needs_clearing()) {
+                // What a stale leader takes for leftovers may be the work of its successor.
+                leader.with(|core| core.scheduler.confirm_lead())?;
+                leader.settle().await?;
+            }
+            // An earlier leader may have got as far as the claim with this very request.
+            let state = leader.read(|core| core.scheduler.ledger().id())?;
+            let own_claim = state.map(|state| Owner::new(state, *key));
+            outputs.retain(|output| output.survey.owner != own_claim);
             for Output { location, folder, survey, .. } in &outputs {
                 survey.clear(&**folder).await.map_err(|error| unusable(location, &error))?;
             }

@@ -101,21 +101,43 @@ impl Survey {
     }
 
     /// Removes what Neap wrote and nothing else: the manifest first, and the claim last.
+    ///
+    /// A leader may stall anywhere in here, and wake when its successor has given the folder to
+    /// another job. So each step first looks at the claim again.
     pub(crate) async fn clear(&self, folder: &dyn Folder) -> io::Result<()> {
         if self.is_finished {
+            self.check_claim(folder).await?;
             folder.rename(MANIFEST, OVERWRITTEN).await?;
         }
         for name in &self.written {
-            folder.remove(name).await?;
+            self.remove(folder, name).await?;
         }
         // With no claim and no files to remove, whatever is hidden there is a rival's claim under way.
-        if self.owner.is_some() || self.is_finished || !self.written.is_empty() {
-            sweep(folder).await?;
+        if self.needs_clearing() {
+            for name in hidden_names(folder).await?.filter(|name| name != OWNER) {
+                self.remove(folder, &name).await?;
+            }
         }
         if self.owner.is_some() {
-            folder.remove(OWNER).await?;
+            self.remove(folder, OWNER).await?;
         }
         Ok(())
+    }
+
+    async fn remove(&self, folder: &dyn Folder, name: &str) -> io::Result<()> {
+        self.check_claim(folder).await?;
+        folder.remove(name).await
+    }
+
+    async fn check_claim(&self, folder: &dyn Folder) -> io::Result<()> {
+        let is_unchanged = Owner::of(folder).await? == self.owner;
+        is_unchanged
+            .then_some(())
+            .ok_or_else(|| io::Error::other("another job has just claimed it"))
+    }
+
+    pub(crate) fn needs_clearing(&self) -> bool {
+        self.owner.is_some() || self.is_finished || !self.written.is_empty()
     }
 }
 
@@ -129,4 +151,26 @@ pub(super) async fn sweep(folder: &dyn Folder) -> io::Result<()> {
 
 async fn hidden_names(folder: &dyn Folder) -> io::Result<impl Iterator<Item = String>> {
     Ok(folder.list(HIDDEN).await?.into_iter().map(|name| format!("{HIDDEN}/{name}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::LocalFolder, *};
+
+    #[tokio::test]
+    async fn a_stale_survey_clears_nothing_of_the_job_that_has_claimed_the_folder_since() {
+        let place = tempfile::tempdir().unwrap();
+        let folder = LocalFolder::new(place.path().to_str().unwrap());
+        let (earlier, later) = (Owner::new(1, JobKey(1)), Owner::new(1, JobKey(2)));
+        earlier.claim(&folder).await.unwrap();
+        let stale = Survey::of(&folder).await.unwrap();
+
+        Survey::of(&folder).await.unwrap().clear(&folder).await.unwrap();
+        assert!(later.claim(&folder).await.unwrap());
+        folder.create("_neap/winner.staged", vec![1]).await.unwrap();
+
+        stale.clear(&folder).await.unwrap_err();
+        assert_eq!(Owner::of(&folder).await.unwrap(), Some(later));
+        assert_eq!(folder.size("_neap/winner.staged").await.unwrap(), Some(1));
+    }
 }

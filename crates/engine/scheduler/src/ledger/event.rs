@@ -14,6 +14,8 @@ use crate::{AttemptId, Failure, JobId, JobKey, JobSpec, Plan, Product, StageId, 
 pub enum Event {
     /// The state got the random id by which output folders know it.
     Founded { id: u64 },
+    /// Nothing changed. Only a leader that has no successor can write it.
+    StillLeading,
     /// A new job.
     Submitted { job: JobId, key: JobKey, spec: Arc<JobSpec>, at: Time },
     /// The same work was given again. Failed tasks get their retries back.

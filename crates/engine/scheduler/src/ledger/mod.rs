@@ -99,6 +99,7 @@ impl State for Ledger {
     fn apply(&mut self, event: &Event) {
         match event {
             Event::Founded { id } => self.id = Some(*id),
+            Event::StillLeading => {}
             Event::Submitted { job, key, spec, at } => {
                 self.last_job = job.0;
                 self.jobs.insert(*job, Job::new(*job, *key, spec.clone(), *at));

@@ -81,6 +81,11 @@ impl Scheduler {
         &self.ledger
     }
 
+    /// Emits an event that changes nothing. Once it is durable, nobody had taken over before it.
+    pub fn confirm_lead(&mut self) {
+        self.record(Event::StillLeading);
+    }
+
     /// Makes every decision that is due.
     pub fn advance(&mut self, now: Time) {
         self.give_up_silent_workers(now);
