@@ -87,6 +87,7 @@ pub(crate) struct Weather {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Blow {
     CrashLeader,
+    ShutDownLeader,
     PauseLeader,
     TwoLeaders,
     LoseAllControllers,
@@ -103,8 +104,9 @@ pub(crate) enum Blow {
 }
 
 impl Blow {
-    pub(crate) const ALL: [Self; 14] = [
+    pub(crate) const ALL: [Self; 15] = [
         Self::CrashLeader,
+        Self::ShutDownLeader,
         Self::PauseLeader,
         Self::TwoLeaders,
         Self::LoseAllControllers,

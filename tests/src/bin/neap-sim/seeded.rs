@@ -55,6 +55,7 @@ fn timing(dice: &Dice) -> Timing {
     let (millis, seconds) = (Duration::from_millis, Duration::from_secs);
     let mut timing = Timing::cloud();
     timing.pass_gap = millis(100);
+    timing.tick = millis(250);
     timing.listing_interval = seconds(2);
     timing.listing_gap = millis(500);
     timing.listing_lag = seconds(6);
@@ -68,6 +69,7 @@ fn timing(dice: &Dice) -> Timing {
     timing.alone_limit = seconds(12);
     timing.settle_interval = seconds(1);
     timing.boot_timeout = seconds(8);
+    timing.work_timeout = seconds(8);
     timing.setup_retry = Backoff::new(seconds(1), seconds(8));
     timing.bar = seconds(4);
     timing.rejoin_grace = seconds(6);

@@ -1,10 +1,13 @@
 //! Checks the scheduler's log, and what users are told, against what attempts truly did.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use neap_scheduler::{AttemptId, Event, JobState, JobStatus, Outcome, Product, StageId, TaskId};
 use neap_storage::State;
-use neap_types::AgentId;
+use neap_types::{AgentId, Time};
 
 use super::{Invariant, Oracle, Truth};
 
@@ -12,7 +15,9 @@ use super::{Invariant, Oracle, Truth};
 pub(super) struct Tasks {
     /// The worker of each attempt that is on record, until the attempt truly begins.
     dispatched: BTreeMap<AttemptId, AgentId>,
-    on_record: BTreeSet<AttemptId>,
+    started: BTreeMap<AttemptId, Time>,
+    /// As the log has it, with any time for which a fault held an attempt up.
+    pub(super) longest: BTreeMap<StageId, Duration>,
     outcomes: BTreeMap<AttemptId, Outcome>,
     pub(super) winners: BTreeMap<TaskId, Winner>,
     /// The winners, and those whose files a rewrite is to replace.
@@ -49,16 +54,21 @@ impl Oracle {
                 self.check(Invariant::NoRerun, is_new, || format!("job {job} is submitted twice"));
             }
             Event::Resumed { job, .. } => tasks.failures.retain(|task, _| task.stage.job != *job),
-            Event::Started { attempt, agent, .. } => {
+            Event::Started { attempt, agent, at } => {
                 self.check(Invariant::NoRerun, tasks.is_open(attempt.task), || {
                     format!("{attempt:?} starts, and its task has a winner")
                 });
                 // An attempt that is adopted starts again on record only.
-                if tasks.on_record.insert(*attempt) {
+                if tasks.started.insert(*attempt, *at).is_none() {
                     tasks.dispatched.insert(*attempt, agent.clone());
                 }
             }
-            Event::Accepted { attempt, product, .. } => self.accepted(tasks, *attempt, product),
+            Event::Accepted { attempt, product, at } => {
+                let took = tasks.started.get(attempt).map(|&started| at.since(started));
+                let longest = tasks.longest.entry(attempt.task.stage).or_default();
+                *longest = took.unwrap_or_default().max(*longest);
+                self.accepted(tasks, *attempt, product);
+            }
             Event::Failed { attempt, .. } => {
                 let has_failed = matches!(tasks.outcomes.get(attempt), Some(Outcome::Failed(_)));
                 *tasks.failures.entry(attempt.task).or_default() += u32::from(has_failed);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use neap_memory::TrueMachine;
-use neap_scheduler::{Job, JobId, StageSpec};
+use neap_scheduler::{Job, JobId, StageId, StageSpec};
 use neap_types::{MachineId, Money};
 use tokio::time::Instant;
 
@@ -90,15 +90,16 @@ impl Oracle {
     /// the time that it might then have to spend alone.
     pub(super) fn paused_by_budget(&self, truth: &Truth, job: JobId) {
         let timing = &self.scenario.timing;
-        let cost_of_a_task = |stage: &StageSpec| {
+        let cost_of_a_task = |(id, stage, _): (StageId, &StageSpec, _)| {
             let task = self.scenario.scripts[&stage.name].iter().map(|it| it.duration).max()?;
+            let task = task.max(truth.tasks.longest.get(&id).copied().unwrap_or_default());
             let fitting =
                 self.scenario.offerings.iter().filter(|it| stage.resources.fits(&it.resources));
             let price = fitting.map(|offering| offering.price).min()?;
             Some(price.over(task + (timing.alone_limit + timing.boot_time) * 2))
         };
         let Some(job) = truth.ledger.job(job) else { return };
-        let needed = job.spec.stages.iter().filter_map(cost_of_a_task).max();
+        let needed = job.each_stage().filter_map(cost_of_a_task).max();
         let spent = truth.records.spent(&job.id.account(), self.clock.now());
         let left = job.budget.map(|budget| budget.saturating_sub(spent));
         self.check(Invariant::StopsForCause, left.is_some() && left <= needed, || {

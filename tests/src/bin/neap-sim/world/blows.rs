@@ -32,6 +32,7 @@ impl World {
         let machine = || self.any_machine().inspect(|machine| report(machine.id.as_str()));
         match blow {
             Blow::CrashLeader => leader()?.crash(time / 4),
+            Blow::ShutDownLeader => leader()?.shut_down(time / 4),
             Blow::PauseLeader => {
                 let host = leader()?;
                 host.pause(time);

@@ -66,8 +66,7 @@ impl World {
                     }
                 }
             }
-            // The same command, given anew. To overwrite a job that has failed would start it over.
-            request.spec.overwrite = *state == JobState::Cancelled;
+            // The same command, given anew.
             request.key = JobKey(self.dice.seed());
         }
     }

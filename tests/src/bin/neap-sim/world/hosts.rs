@@ -24,6 +24,7 @@ pub(super) struct Host {
     /// Closed while it is down.
     power: Gate,
     crash: Notify,
+    shut_down: Notify,
 }
 
 impl Host {
@@ -34,6 +35,11 @@ impl Host {
     pub(super) fn crash(&self, downtime: Duration) {
         self.power.close_for(downtime);
         self.crash.notify_waiters();
+    }
+
+    pub(super) fn shut_down(&self, downtime: Duration) {
+        self.power.close_for(downtime);
+        self.shut_down.notify_waiters();
     }
 
     /// Nothing gets in or out. A controller spawns tasks of its own, so its timers do go on.
@@ -77,6 +83,11 @@ impl World {
         tokio::select! {
             biased;
             () = host.coordinator.around(leadership.lost()) => Err("it lost the lead".to_owned()),
+            () = host.shut_down.notified() => {
+                let farewell = controller.shut_down().await;
+                leadership.resign().await;
+                Err(format!("it shut down with {farewell:?}"))
+            }
             error = controller.stopped() => {
                 self.oracle.controller_stopped(&error);
                 Err(describe(&error))
