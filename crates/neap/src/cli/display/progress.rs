@@ -26,7 +26,7 @@ pub(in crate::cli) struct Progress {
 
 impl Progress {
     pub(in crate::cli) fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:20.cyan/blue} {percent:>3}%  {wide_msg}");
+        let style = ProgressStyle::with_template("{bar:40.cyan/blue} {percent:>3}%  {prefix}\n{wide_msg}");
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
         Self {
             bar: ProgressBar::new(BAR_STEPS as u64).with_style(style),
@@ -67,15 +67,15 @@ impl Progress {
         if let Some(spend) = money::spend(status) {
             line += &format!(", spent about {spend}");
         }
-        if let Some(left) = time_left(started.elapsed(), done_at_start, done) {
-            line += &format!(", {} left", length_of_time(left));
-        }
+        let left = time_left(started.elapsed(), done_at_start, done);
+        let left = left.map(|left| format!("{} left", length_of_time(left)));
         let gap = (started.elapsed() / 10).clamp(LINE_GAP_FIRST, LINE_GAP_MAX);
         if !self.bar.is_hidden() {
+            self.bar.set_prefix(left.unwrap_or_default());
             self.bar.set_message(line);
             self.bar.set_position((done * BAR_STEPS) as u64);
         } else if has_moved && !update.settled && self.last_line.0.elapsed() >= gap {
-            self.note(&line);
+            self.note(&left.into_iter().fold(line, |line, left| format!("{line}, {left}")));
             self.last_line = (Instant::now(), counts);
         }
     }
