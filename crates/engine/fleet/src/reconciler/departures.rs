@@ -94,6 +94,9 @@ impl Reconciler {
     /// Evicts every agent whose machine is ended or being ended.
     pub(super) fn evict(&self, pass: &mut Pass<'_>) {
         let is_doomed = |status| is_terminating(status) || status == Status::Terminated;
+        if !pass.records().instances().any(|instance| is_doomed(instance.status())) {
+            return;
+        }
         let doomed: Vec<_> = match pass.observation {
             Some(observation) => (observation.agents.iter())
                 .filter_map(|agent| Some((&agent.id, pass.instance_of(agent.machine.as_ref()?)?)))

@@ -26,7 +26,8 @@ pub(in crate::cli) struct Progress {
 
 impl Progress {
     pub(in crate::cli) fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:40.cyan/blue} {percent:>3}%  {prefix}\n{wide_msg}");
+        let style =
+            ProgressStyle::with_template("{bar:40.cyan/blue} {percent:>3}%  {prefix}\n{wide_msg}");
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
         Self {
             bar: ProgressBar::new(BAR_STEPS as u64).with_style(style),
