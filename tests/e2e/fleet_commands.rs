@@ -180,3 +180,31 @@ fn a_frozen_workers_task_runs_elsewhere_and_its_machine_is_ended() {
 fn nothing_doubles_when_a_frozen_worker_wakes() {
     check_freezing(true);
 }
+
+#[test]
+fn an_idle_machine_makes_way_and_a_wait_at_the_limit_is_explained() {
+    let project = Project::new();
+    let pool = r#"
+        [[pool]]
+        max = 1
+        idle = "10h"
+        types = [
+          { name = "small", resources = { cpu = 1 }, price = 1 },
+          { name = "large", resources = { cpu = 8 }, price = 9 },
+        ]
+    "#;
+    project.write("cluster.toml", pool);
+    let script = "touch up; until [ -e go ]; do sleep 0.05; done";
+    let small = project.start("run --config cluster.toml", script);
+    wait_until("the small task runs", || project.path("up").exists());
+    let large = project.start("run --config cluster.toml --resources cpu=8", "true");
+    wait_until("the wait is explained", || {
+        large.stderr().contains("no machine for tasks of cpu=8: over a limit")
+    });
+    let list = project.neap("fleet list --json", "").ok().json();
+    assert_eq!(list["unmet"][0], "1 waiting for cpu=8: over a limit");
+    project.write("go", "");
+    small.wait().ok();
+    large.wait().ok();
+    project.assert_nothing_runs();
+}

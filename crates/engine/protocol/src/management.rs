@@ -63,6 +63,8 @@ pub struct FleetView {
     pub spent: Money,
     /// What holds the fleet back, if anything does.
     pub problem: Option<String>,
+    /// A line for each size of task that can get no machine, with the reason.
+    pub unmet: Vec<String>,
 }
 
 /// One machine at one moment.

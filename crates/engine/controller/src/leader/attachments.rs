@@ -172,6 +172,12 @@ impl Core {
         let fleet = self.fleet.status();
         let mut status = self.scheduler.status(attachment.job)?;
         status.spent = self.fleet.records().spent(&attachment.job.account(), now);
+        // A wait at a limit is worth a word only while nothing of the job runs or is about to.
+        let is_stalled =
+            status.tasks.running == 0 && fleet.starting + fleet.stopping == 0 && !settled;
+        let held_up = fleet.unmet.first().filter(|_| is_stalled);
+        let held_up =
+            held_up.map(|it| format!("no machine for tasks of {}: {}", it.resources, it.reason));
         let update = JobUpdate {
             attached: attachment.attached,
             status,
@@ -180,7 +186,7 @@ impl Core {
                 running: fleet.running,
                 stopping: fleet.stopping,
             },
-            problem: fleet.problem,
+            problem: fleet.problem.or(held_up),
             settled,
         };
         let delivery = Delivery(attachment.updates.clone(), Box::new(update));

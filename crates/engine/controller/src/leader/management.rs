@@ -40,7 +40,9 @@ impl Leader {
             let pools: Vec<_> = pools.map(|it| Pool { size: it.size_for(&asked), ..it }).collect();
             let records = core.fleet.records();
             let mut view = fleet_view(&records, &offerings, &self.setup.pools, &pools, self.now());
-            view.problem = core.fleet.status().problem;
+            let status = core.fleet.status();
+            view.unmet = status.unmet.iter().map(ToString::to_string).collect();
+            view.problem = status.problem;
             Managed::Fleet(view)
         })
     }

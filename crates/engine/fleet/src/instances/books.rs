@@ -22,6 +22,9 @@ pub struct Bill {
     pub price: Money,
     /// Who pays from now on.
     pub payers: Arc<Payers>,
+    /// The longest that it can outlast its last settlement. Its agent keeps the limit that it was
+    /// launched with, whatever a later leader is told.
+    reserve: Duration,
     settled: Money,
     /// When it was last settled, or asked for. None before that, and once it has ended.
     since: Option<Time>,
@@ -41,13 +44,12 @@ pub(crate) enum Entry {
         instance: InstanceId,
         price: Money,
         payers: Payers,
+        reserve: Duration,
     },
     Budget {
         account: AccountId,
         budget: Option<Money>,
     },
-    /// The longest that a machine can outlast its last settlement.
-    Unattended(Duration),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +63,6 @@ pub(crate) struct Books {
     bills: BTreeMap<InstanceId, Bill>,
     accounts: BTreeMap<AccountId, Account>,
     settled: Money,
-    unattended: Duration,
 }
 
 impl Bill {
@@ -77,6 +78,24 @@ impl Bill {
             let nanos = (u128::from(amount.as_nanos()) * u128::from(weight)).checked_div(all);
             (account, Money::from_nanos(nanos.unwrap_or(0) as u64))
         })
+    }
+
+    /// The cost since the last settlement, if nothing more is known of the machine.
+    fn accrued(&self, now: Time) -> Money {
+        self.price.over(now.since(self.since.unwrap_or(now)).min(self.reserve))
+    }
+
+    /// The cost since the last settlement, if the machine is alive. A launch that waited for a new
+    /// leader was not running meanwhile, so a first settlement is bounded all the same.
+    pub(crate) fn due(&self, now: Time) -> Money {
+        match self.since {
+            Some(since) if self.settled > Money::ZERO => self.price.over(now.since(since)),
+            _ => self.accrued(now),
+        }
+    }
+
+    pub(crate) fn reserve(&self) -> Duration {
+        self.reserve
     }
 
     pub(crate) fn since(&self) -> Option<Time> {
@@ -97,35 +116,17 @@ impl Books {
         self.accounts.get(account).map_or(Money::ZERO, |account| account.settled)
     }
 
-    pub(crate) fn unattended(&self) -> Duration {
-        self.unattended
-    }
-
-    /// The cost since the last settlement, if nothing more is known of the machine.
-    fn accrued(&self, bill: &Bill, now: Time) -> Money {
-        bill.price.over(now.since(bill.since.unwrap_or(now)).min(self.unattended))
-    }
-
-    /// The cost since the last settlement, if the machine is alive. A launch that waited for a new
-    /// leader was not running meanwhile, so a first settlement is bounded all the same.
-    pub(crate) fn due(&self, bill: &Bill, now: Time) -> Money {
-        match bill.since {
-            Some(since) if bill.settled > Money::ZERO => bill.price.over(now.since(since)),
-            _ => self.accrued(bill, now),
-        }
-    }
-
     pub(super) fn spent(&self, account: &AccountId, now: Time) -> Money {
         let own = self.bills.values().filter(|bill| bill.payers.contains_key(account));
-        self.settled(account) + own.map(|bill| bill.share(account, self.accrued(bill, now))).sum()
+        self.settled(account) + own.map(|bill| bill.share(account, bill.accrued(now))).sum()
     }
 
     pub(super) fn spent_on(&self, instance: InstanceId, now: Time) -> Money {
-        self.bill(instance).map_or(Money::ZERO, |bill| bill.settled + self.accrued(bill, now))
+        self.bill(instance).map_or(Money::ZERO, |bill| bill.settled + bill.accrued(now))
     }
 
     pub(super) fn total_spent(&self, now: Time) -> Money {
-        self.settled + self.bills.values().map(|bill| self.accrued(bill, now)).sum()
+        self.settled + self.bills.values().map(|bill| bill.accrued(now)).sum()
     }
 
     /// Starts or stops a machine's meter as its instance moves.
@@ -134,7 +135,7 @@ impl Books {
             Status::Requested => Some(at),
             Status::Queued | Status::AllocationFailed => None,
             Status::Terminated => {
-                self.settle(instance, at, Self::accrued);
+                self.settle(instance, at, Bill::accrued);
                 None
             }
             _ => return,
@@ -155,30 +156,28 @@ impl Books {
             Entry::Settle { at, except } => {
                 let open = self.bills.keys().filter(|id| except.binary_search(id).is_err());
                 for instance in open.copied().collect::<Vec<_>>() {
-                    self.settle(instance, *at, Self::due);
+                    self.settle(instance, *at, Bill::due);
                 }
             }
-            Entry::Bill { at, instance, price, payers } => {
+            Entry::Bill { at, instance, price, payers, reserve } => {
                 let Some(status) = status_of(*instance).filter(|it| !it.is_final()) else { return };
-                self.settle(*instance, *at, Self::accrued);
+                self.settle(*instance, *at, Bill::accrued);
                 let bill = self.bills.entry(*instance).or_default();
                 (bill.price, bill.payers) = (*price, Arc::new(payers.clone()));
+                bill.reserve = *reserve;
                 bill.since = bill.since.or((status != Status::Queued).then_some(*at));
             }
             Entry::Budget { account, budget } => {
                 self.accounts.entry(account.clone()).or_default().budget = *budget;
             }
-            Entry::Unattended(duration) => self.unattended = *duration,
         }
     }
 
-    fn settle(&mut self, instance: InstanceId, at: Time, cost: fn(&Self, &Bill, Time) -> Money) {
-        let Some(amount) = self.bills.get(&instance).map(|bill| cost(self, bill, at)) else {
-            return;
-        };
+    fn settle(&mut self, instance: InstanceId, at: Time, cost: fn(&Bill, Time) -> Money) {
         let Some(bill) = self.bills.get_mut(&instance).filter(|bill| bill.since.is_some()) else {
             return;
         };
+        let amount = cost(bill, at);
         bill.settled += amount;
         bill.since = bill.since.max(Some(at));
         self.settled += amount;

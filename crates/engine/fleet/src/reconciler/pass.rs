@@ -140,10 +140,6 @@ impl<'a> Pass<'a> {
         self.entries.push(entry);
     }
 
-    pub(super) fn has_entries(&self) -> bool {
-        !self.entries.is_empty()
-    }
-
     pub(super) fn step(&mut self, step: Step) {
         self.steps.push(step);
     }

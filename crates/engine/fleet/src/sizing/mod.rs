@@ -196,6 +196,11 @@ fn pick_surplus<'a>(
     for member in members.iter().rev().filter(|it| !sizing.loads.contains_key(&it.instance)) {
         let due = match member.activity {
             Activity::Booting => situation.now,
+            Activity::IdleSince(_)
+                if member.offering.is_some_and(|it| pools.is_crowded(&it.pool)) =>
+            {
+                situation.now
+            }
             Activity::IdleSince(since) => {
                 let policy = member.offering.and_then(|it| situation.policy.pools.get(&it.pool));
                 let usual = (situation.boot_time / 6).max(IDLE_MIN);

@@ -24,6 +24,8 @@ struct Pool {
     /// What leaving machines take. That holds up launches, but makes no member leave.
     leavers: u64,
     leavers_price: Money,
+    /// Whether its limits keep out a machine that tasks wait for.
+    is_crowded: bool,
 }
 
 impl Pool {
@@ -88,13 +90,17 @@ impl<'a> Pools<'a> {
         pool.map(|pool| pool.size -= 1).is_some()
     }
 
-    /// Waives the minimum, or its machines could keep the one that is needed out for ever.
+    /// Waives the minimum and the idle time, or idle machines would keep out the one that is needed.
     pub(super) fn make_way_for(&mut self, offering: &Offering) {
         if let Some(pool) = self.pools.get_mut(&offering.pool)
             && pool.allows(1, offering.price)
         {
-            pool.min = 0;
+            (pool.min, pool.is_crowded) = (0, true);
         }
+    }
+
+    pub(super) fn is_crowded(&self, pool: &PoolName) -> bool {
+        self.pools.get(pool).is_some_and(|pool| pool.is_crowded)
     }
 
     pub(super) fn missing(&self, pool: &PoolName) -> u64 {

@@ -141,6 +141,7 @@ struct Scene {
     storage: MemoryStorage,
     jobs: Arc<Jobs>,
     pool: PoolPolicy,
+    timing: Timing,
     clock: Clock,
     fleet: Option<Fleet>,
     terms: u64,
@@ -156,6 +157,7 @@ impl Scene {
             storage: MemoryStorage::new(),
             jobs: Arc::default(),
             pool: PoolPolicy::new("cpu".into()).min(min).max(max).idle(TASK),
+            timing: Timing::cloud(),
             clock: Clock::starting_at(Time::from_millis(1_000_000)),
             fleet: None,
             terms: 0,
@@ -170,6 +172,7 @@ impl Scene {
         let provider = Arc::new(self.cloud.provider("test".into()));
         let fleet = Fleet::builder(Arc::new(self.storage.clone()), provider)
             .policy(Policy::new([self.pool.clone()]))
+            .timing(self.timing.clone())
             .clock(self.clock)
             .workload(self.jobs.clone());
         self.fleet = Some(fleet.take_over(Term(self.terms)).await.unwrap());
@@ -306,4 +309,30 @@ async fn a_machine_kept_for_a_minimum_is_charged_only_while_it_is_used() {
     scene.pass(200).await;
     assert_eq!((scene.job("a", |job| job.done), scene.cloud.machines().len()), (20, 1));
     assert_within(scene.spent("a").await, 9.5, 11.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_keeps_its_reserve_under_a_leader_with_a_shorter_one() {
+    let mut scene = Scene::new(0, 1).await;
+    scene.submit("a", 1, 100_000, Some(40.0));
+    scene.pass(5).await;
+    scene.timing.alone_limit = Duration::from_secs(60);
+    scene.lead().await;
+    scene.pass(10).await;
+    scene.fleet = None;
+    scene.pass(60).await;
+    assert_within(scene.spent("a").await, scene.true_cost * 0.99, 40.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_pauses_when_all_that_it_could_afford_is_over_an_hourly_cap() {
+    let mut scene = Scene::new(0, 1).await;
+    let units = |units| Money::from_units(units).unwrap();
+    let offering = |pool, price| Offering::new(pool, "quad", Resources::cpus(4), units(price));
+    scene.cloud.set_offerings([offering("cpu", PRICE), offering("capped", 2.0)]);
+    let capped = PoolPolicy::new("capped".into()).max_price_per_hour(units(1.0));
+    scene.fleet.as_ref().unwrap().set_policy(Policy::new([scene.pool.clone(), capped]));
+    scene.submit("a", 1, 10, Some(10.0));
+    scene.pass(2).await;
+    assert!(scene.is_exhausted("a") && scene.cloud.machines().is_empty());
 }

@@ -122,6 +122,7 @@ fn show(out: &mut dyn Write, Listing { fleet, .. }: &Listing, all: bool) -> io::
         write!(out, " at {price} an hour; {spent} spent in all, {ESTIMATE}")?;
     }
     writeln!(out)?;
+    fleet.unmet.iter().try_for_each(|unmet| writeln!(out, "no machine: {unmet}"))?;
     fleet.problem.iter().try_for_each(|problem| writeln!(out, "problem: {}", printable(problem)))
 }
 

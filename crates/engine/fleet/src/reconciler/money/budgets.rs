@@ -34,21 +34,22 @@ impl Reconciler {
         let mut own: Vec<_> =
             (0..charges.all.len()).filter(|&it| charges.all[it].is_paid_by(account)).collect();
         let (mut rate, mut due, mut due_going_on) = (Money::ZERO, Money::ZERO, Money::ZERO);
+        let mut held = Money::ZERO;
         for charge in own.iter().map(|&index| &charges.all[index]) {
             let share =
                 charge.bill.as_ref().map_or(Money::ZERO, |bill| bill.share(account, charge.due));
             rate += charge.price;
+            held += charge.price.over(charge.reserve);
             // One that is not settled again never costs more than its reserve.
-            due += if charge.goes_on() {
-                share
-            } else {
-                share.min(charge.price.over(self.timing.reserve()))
-            };
+            due +=
+                if charge.goes_on() { share } else { share.min(charge.price.over(charge.reserve)) };
             due_going_on += if charge.goes_on() { share } else { Money::ZERO };
         }
         let settled = pass.records().books().settled(account);
-        let left = budget.saturating_sub(settled + due);
-        let is_overdrawn = settled + due_going_on + rate.over(self.timing.reserve()) > budget;
+        // Machines of an earlier leader may need a longer reserve than ours.
+        let beyond_ours = held.saturating_sub(rate.over(self.timing.reserve()));
+        let left = budget.saturating_sub(settled + due + beyond_ours);
+        let is_overdrawn = settled + due_going_on + held > budget;
 
         let task = pass.observation.map_or(Duration::ZERO, |it| longest_task(it, account));
         let to_keep = self.timing.reserve() + self.timing.termination();
@@ -136,7 +137,9 @@ impl Reconciler {
         let offerings = self.offerings.value().into_iter().flat_map(|all| all.values());
         let cheapest = offerings
             .filter(|it| {
-                self.policy.pools.get(&it.pool).is_some_and(|pool| pool.limit() != Some(0))
+                self.policy.pools.get(&it.pool).is_some_and(|pool| {
+                    pool.limit() != Some(0) && pool.max_price.is_none_or(|cap| it.price <= cap)
+                })
             })
             .filter_map(|offering| holds_a_task(&offering.resources).then_some(offering.price))
             .min();
@@ -181,7 +184,8 @@ fn leave_pool(charges: &mut Charges<'_>, index: usize) {
 fn end(charges: &mut Charges<'_>, index: usize, pass: &mut Pass<'_>) {
     leave_pool(charges, index);
     let charge = &mut charges.all[index];
-    pass.end(&charge.instance, REASON);
+    let unseen = "it is out of touch, and its job's budget cannot cover it";
+    pass.end(&charge.instance, if charge.is_seen { REASON } else { unseen });
     charge.is_ending = true;
 }
 

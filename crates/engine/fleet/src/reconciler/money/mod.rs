@@ -11,6 +11,7 @@ mod payers;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use neap_cloud::MachineState;
@@ -29,6 +30,7 @@ struct Charge<'a> {
     agent: Option<&'a Agent>,
     pool: Option<PoolName>,
     price: Money,
+    reserve: Duration,
     /// What settling it now would add.
     due: Money,
     /// Who pays from now on, if that changes.
@@ -104,12 +106,14 @@ impl Reconciler {
             if bill
                 .map_or(price > Money::ZERO, |bill| *bill.payers != payers || bill.price != price)
             {
-                pass.enter(Entry::Bill { at: pass.now, instance: instance.id, price, payers });
+                pass.enter(Entry::Bill {
+                    at: pass.now,
+                    instance: instance.id,
+                    price,
+                    payers,
+                    reserve: self.timing.reserve(),
+                });
             }
-        }
-        let reserve = self.timing.reserve();
-        if pass.has_entries() && pass.records().books().unattended() != reserve {
-            pass.enter(Entry::Unattended(reserve));
         }
     }
 
@@ -147,8 +151,9 @@ impl Reconciler {
         let price =
             bill.as_ref().map(|it| it.price).or(offering.map(|it| it.price)).unwrap_or_default();
         Charge {
-            due: bill.as_ref().map_or(Money::ZERO, |bill| books.due(bill, pass.now)),
+            due: bill.as_ref().map_or(Money::ZERO, |bill| bill.due(pass.now)),
             pool: offering.map(|offering| offering.pool.clone()),
+            reserve: bill.as_ref().map_or(self.timing.reserve(), Bill::reserve),
             new_payers: None,
             instance,
             bill,
@@ -194,7 +199,7 @@ impl Reconciler {
             };
             charge.is_seen
                 && charge.instance.failed_terminations().next().is_some()
-                && seen_for >= self.timing.reserve()
+                && seen_for >= charge.reserve
         };
         if charges.is_settling || charges.all.iter().any(is_stuck) {
             let left_out =
@@ -212,7 +217,7 @@ impl Reconciler {
             if is_new && charge.price > Money::ZERO {
                 let (instance, price, payers) =
                     (charge.instance.id, charge.price, charge.payers().clone());
-                pass.enter(Entry::Bill { at, instance, price, payers });
+                pass.enter(Entry::Bill { at, instance, price, payers, reserve: charge.reserve });
             }
         }
     }
