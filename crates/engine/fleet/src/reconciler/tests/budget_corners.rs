@@ -40,7 +40,7 @@ fn a_minimum_does_not_keep_out_the_only_machine_that_a_job_can_afford() {
     scene.offerings.push(offering("other", "dear", 8, 100.0));
     scene.check("1 Queued, 1 Requested").grant().list(1).join(1).idle(1);
     scene.check("1 Allocated, 1 Running");
-    wait_for(&mut scene, 8).check("restrict job").after(110).strikes();
+    wait_for(&mut scene, 8).check("restrict job").strikes();
     scene.check("1 StopRequested, retire a1").retired(true);
     scene.check("1 Draining, 1 Terminating, 1 Queued, 1 Requested, evict a1");
     scene.asks_for("1 cpu/large");

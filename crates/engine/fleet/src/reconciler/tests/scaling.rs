@@ -175,7 +175,7 @@ fn each_size_that_gets_no_machine_has_its_reason() {
 fn a_minimum_of_small_machines_does_not_keep_a_large_task_out() {
     let mut scene = Scene::running(1);
     scene.policy(pool().min(1).max(1)).idle(1).seen().waiting = vec![demand("cpu=8", 1)];
-    scene.check("").after(110).strikes().check("1 StopRequested, retire a1").retired(true);
+    scene.strikes().check("1 StopRequested, retire a1").retired(true);
     scene.check("1 Draining, 1 Terminating, 1 Queued, 1 Requested, evict a1");
     scene.asks_for("1 cpu/large");
 }
