@@ -1,10 +1,10 @@
 //! Starting and stopping one term's controller.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use neap_cloud::CloudProvider;
 use neap_fleet::{Fleet, FleetError, Timing};
-use neap_protocol::{Api, WorkerRange};
+use neap_protocol::{Api, Environment, WorkerRange};
 use neap_scheduler::{Ledger, Scheduler};
 use neap_storage::{Journal, JournalError, JournalOptions, Storage};
 use neap_types::{Clock, Term};
@@ -35,7 +35,15 @@ pub struct Setup {
     pub timing: Timing,
     /// How long a worker may be silent before it is lost.
     pub silence: Duration,
-    /// Where workers keep logs.
+    /// Whether it runs standing jobs. A controller that a command hosts does not.
+    pub is_service: bool,
+    /// Its own process's, from which it takes the secrets that no client has given it.
+    pub environment: Environment,
+    /// The Rust functions that launched workers have.
+    pub functions: BTreeSet<String>,
+    /// How long a job is kept after its end. The state remembers it; `None` leaves it as it is.
+    pub keep_jobs: Option<Duration>,
+    /// Where logs and shipped files are kept.
     pub artifacts: String,
     /// Tells the time.
     pub clock: Clock,
@@ -114,6 +122,28 @@ impl Controller {
             error = self.fleet.stopped() => error.into(),
             error = scales_stopped => error.into(),
         }
+    }
+
+    /// Waits until it has been sent [`Manage::StepDown`](neap_protocol::Manage::StepDown). It goes on
+    /// as before until its owner acts. Safe to cancel.
+    pub async fn asked_to_step_down(&self) {
+        self.leader.step_down.notified().await;
+    }
+
+    /// Takes no more jobs, starts no more tasks, and cuts every client off, so that each looks for the
+    /// next leader. Returns once all that it has decided is durable. Machines and their tasks go on.
+    pub async fn close(&self) -> Result<(), ControllerError> {
+        let _ = self.leader.with(|core| core.attachments.close());
+        self.journal.durable(self.journal.recorded()).await?;
+        Ok(())
+    }
+
+    /// Ends every launched machine, after [`Controller::close`]. Their tasks will run again, and use
+    /// no retry. Workers that were started by hand go on.
+    pub async fn end_machines(&self) -> Result<(), ControllerError> {
+        self.fleet.end_all().await?;
+        self.journal.durable(self.journal.recorded()).await?;
+        Ok(())
     }
 
     /// Takes no more jobs. Ends every machine, unless another command still waits for a job.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use neap_scheduler::{JobKey, JobStatus};
+use neap_scheduler::{JobKey, JobStatus, SpecError};
 
 use crate::{AttachRequest, FromWorker, JobUpdate, Manage, Managed, ToWorker};
 
@@ -17,8 +17,9 @@ pub trait Api: Send + Sync + 'static {
         messages: BoxStream<'static, FromWorker>,
     ) -> Result<BoxStream<'static, ToWorker>, CallError>;
 
-    /// Submits or resumes a job, and lets it run for as long as the stream is held. The last update
-    /// is [`JobUpdate::settled`]; a stream that ends before that has lost its controller.
+    /// Submits, resumes or watches a job. Unless it is standing, it runs for as long as the stream is
+    /// held. The first update says that the request is durable, and the last is
+    /// [`JobUpdate::settled`]; a stream that ends before that has lost its controller.
     async fn attach(
         &self,
         request: AttachRequest,
@@ -30,7 +31,7 @@ pub trait Api: Send + Sync + 'static {
     /// Every job, or the one with this number or name.
     async fn status(&self, job: Option<String>) -> Result<Vec<JobStatus>, CallError>;
 
-    /// Looks at the fleet, or changes a limit. A change is durable when this returns.
+    /// Looks at the fleet, or changes a limit or a job. A change is durable when this returns.
     async fn manage(&self, request: Manage) -> Result<Managed, CallError>;
 }
 
@@ -50,4 +51,7 @@ pub enum CallError {
     /// Repeating it will not help. The text gives the cause and the remedy.
     #[error("{0}")]
     Refused(String),
+    /// As `Refused`, for one key of the job.
+    #[error(transparent)]
+    Invalid(SpecError),
 }

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use bytes::{Buf, BufMut};
+use neap_scheduler::SpecError;
 use neap_types::describe;
 use serde::{Serialize, de::DeserializeOwned};
 use tonic::{
@@ -72,12 +73,19 @@ impl From<CallError> for Status {
         match error {
             CallError::Unavailable(text) => Self::unavailable(short(&text)),
             CallError::Refused(text) => Self::failed_precondition(short(&text)),
+            CallError::Invalid(SpecError { stage, key, message }) => {
+                let place = serde_json::to_vec(&(stage, key)).unwrap_or_default();
+                Self::with_details(Code::FailedPrecondition, short(&message), place.into())
+            }
         }
     }
 }
 
 impl From<Status> for CallError {
     fn from(status: Status) -> Self {
+        if let Ok((stage, key)) = serde_json::from_slice(status.details()) {
+            return Self::Invalid(SpecError { stage, key, message: status.message().to_owned() });
+        }
         match status.code() {
             Code::FailedPrecondition
             | Code::InvalidArgument

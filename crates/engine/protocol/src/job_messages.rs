@@ -1,9 +1,14 @@
 //! What a command and the controller say to each other.
 
-use std::{ffi::OsString, fmt, sync::Arc};
+use std::{
+    borrow::Cow,
+    ffi::{OsStr, OsString},
+    fmt,
+    sync::Arc,
+};
 
 use neap_scheduler::{JobKey, JobSpec, JobStatus};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A job, and the command that waits for it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,17 +18,73 @@ pub struct AttachRequest {
     /// The same for every request of one command, so that it finds its job under a new leader.
     pub key: JobKey,
     /// The work.
-    pub spec: JobSpec,
-    /// What the tasks start with.
+    pub given: Given,
+    /// Whether the job is left with the controller, so that dropping the stream does not stop it.
+    /// Only a service runs such a job; a hosted controller just records it.
+    pub standing: bool,
+    /// What the tasks start with. For a job that is standing or only watched, just its secrets are
+    /// taken from here, and its tasks start with their worker's environment.
     pub environment: Environment,
     /// Bounds the local pool while the command is attached.
     pub workers: Option<WorkerRange>,
 }
 
+/// The job that an [`AttachRequest`] is about.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Given {
+    /// New work, or the same work again.
+    Job(JobSpec),
+    /// What is missing of the job with this number or name.
+    Retry(String),
+    /// The job with this number or name, which is neither started nor stopped by this.
+    Watch(String),
+}
+
 /// Environment variables. They may be secret, so they are never journalled and never show in `Debug`.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Environment(pub Arc<[(OsString, OsString)]>);
+
+impl Environment {
+    /// One variable's value.
+    pub fn get(&self, name: &str) -> Option<&OsString> {
+        self.0.iter().rfind(|(known, _)| known == name).map(|(_, value)| value)
+    }
+
+    /// Only the variables with these names.
+    #[must_use]
+    pub fn only<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Self {
+        let variable = |name: &str| Some((name.into(), self.get(name)?.clone()));
+        Self(names.into_iter().filter_map(variable).collect())
+    }
+}
+
+/// Text where it is text, which is a quarter of the size of a list of bytes.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Spelling<'a> {
+    Text(Cow<'a, str>),
+    Other(Cow<'a, OsStr>),
+}
+
+impl Serialize for Environment {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        fn spell(word: &OsStr) -> Spelling<'_> {
+            word.to_str().map_or(Spelling::Other(word.into()), |text| Spelling::Text(text.into()))
+        }
+        serializer.collect_seq(self.0.iter().map(|(name, value)| (spell(name), spell(value))))
+    }
+}
+
+impl<'de> Deserialize<'de> for Environment {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let read = |spelling| match spelling {
+            Spelling::Text(text) => OsString::from(text.into_owned()),
+            Spelling::Other(word) => word.into_owned(),
+        };
+        let pairs = Vec::<(Spelling<'_>, Spelling<'_>)>::deserialize(deserializer)?;
+        Ok(Self(pairs.into_iter().map(|(name, value)| (read(name), read(value))).collect()))
+    }
+}
 
 impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -57,7 +118,8 @@ pub struct JobUpdate {
     pub workers: WorkerCounts,
     /// What holds the fleet or the journal back, if anything does.
     pub problem: Option<String>,
-    /// Whether this is the last update.
+    /// Whether this is the last update: the job has ended, or is paused and will stay so until
+    /// somebody acts on it. A standing job that only lacks a service is not settled.
     pub settled: bool,
 }
 
@@ -68,7 +130,7 @@ pub enum Attached {
     New,
     /// An unfinished or failed job goes on.
     Resumed,
-    /// Another command is already waiting for the same work.
+    /// The same work was already under way or done, or the job is only watched.
     Joined,
 }
 

@@ -45,9 +45,14 @@ pub fn is_publishable(name: &str) -> bool {
     name.split('/').all(is_plain) && first != HIDDEN && first != MANIFEST
 }
 
+/// The folder of shipped files, under the artifacts location. Each entry's name starts with its hash.
+pub const BUNDLES: &str = "files";
+/// The folder of all logs, under the artifacts location.
+pub const LOGS: &str = "logs";
+
 /// The folder of a job's logs, under the artifacts location.
 pub fn log_folder(job: JobId) -> String {
-    format!("logs/{job}")
+    format!("{LOGS}/{job}")
 }
 
 /// The file name of an attempt's log.

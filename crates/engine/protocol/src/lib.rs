@@ -16,9 +16,11 @@ mod worker_messages;
 pub use api::{Api, CallError, Locator};
 pub use client::Discovery;
 pub use job_messages::{
-    AttachRequest, Attached, Environment, JobUpdate, WorkerCounts, WorkerRange,
+    AttachRequest, Attached, Environment, Given, JobUpdate, WorkerCounts, WorkerRange,
 };
-pub use management::{FleetView, MachineView, Manage, Managed, PoolView, Settings};
+pub use management::{
+    FleetView, Identity, MachineView, Manage, Managed, PoolView, Settings, WorkerStatus,
+};
 pub use server::serve;
 pub use token::{Credentials, Token};
 pub use worker_messages::{

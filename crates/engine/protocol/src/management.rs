@@ -1,9 +1,9 @@
-//! The calls that look at the fleet, or change a limit. The main type is [`Manage`].
+//! The calls that look at the fleet, or change a limit or a job. The main type is [`Manage`].
 
 use std::collections::BTreeMap;
 
-use neap_scheduler::JobStatus;
-use neap_types::{MachineId, Money, PoolName, Time};
+use neap_scheduler::{Change, JobStatus};
+use neap_types::{AgentId, MachineId, Money, PoolName, Resources, Term, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::WorkerRange;
@@ -22,13 +22,24 @@ pub enum Manage {
         /// Holds until the cluster file gives the pool another size than it does now.
         size: WorkerRange,
     },
-    /// Gives an unfinished job another budget. Answered with [`Managed::Job`].
-    SetBudget {
+    /// Changes an unfinished job. Answered with [`Managed::Job`].
+    Update {
         /// The job's number or name.
         job: String,
-        /// The most that it may cost in all.
-        budget: Option<Money>,
+        /// All are made, or none.
+        changes: Vec<Change>,
     },
+    /// Stops a job until it is retried; one that has succeeded stays as it is. Answered with
+    /// [`Managed::Job`], which is still running while its tasks are being stopped.
+    Cancel {
+        /// The job's number or name.
+        job: String,
+    },
+    /// Answered with [`Managed::Identity`].
+    Identify,
+    /// Asks the leader of this term to make way for another; a later leader does nothing. Answered
+    /// with [`Managed::Identity`].
+    StepDown(Term),
 }
 
 /// The answer to a [`Manage`] call. What it reports is durable.
@@ -41,7 +52,18 @@ pub enum Managed {
     /// The pool has its new size.
     Scaled,
     /// The job after the change.
-    Job(JobStatus),
+    Job(Box<JobStatus>),
+    /// Who has answered.
+    Identity(Identity),
+}
+
+/// Which controller leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// The term that it has won.
+    pub term: Term,
+    /// Whether it is a service, and so runs standing jobs. Otherwise a command hosts it.
+    pub is_service: bool,
 }
 
 /// A cluster file's values by their names, in words that a user would know.
@@ -55,6 +77,8 @@ pub struct FleetView {
     pub machines: Vec<MachineView>,
     /// The last ones that have ended.
     pub ended: Vec<MachineView>,
+    /// Those that have joined the running controller, whether launched or started by hand.
+    pub workers: Vec<WorkerStatus>,
     /// In the order of the cluster file.
     pub pools: Vec<PoolView>,
     /// What `machines` cost together.
@@ -91,6 +115,21 @@ pub struct MachineView {
     pub started: Option<Time>,
     /// How long it has been, or was, up.
     pub age_seconds: Option<f64>,
+}
+
+/// One worker at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkerStatus {
+    /// Names this life of the process.
+    pub worker: AgentId,
+    /// The machine that it was launched on; none if it was started by hand.
+    pub machine: Option<MachineId>,
+    /// What it offers.
+    pub resources: Resources,
+    /// How many tasks it runs.
+    pub running: u64,
+    /// `ready`, `draining`, `set-aside` or `out-of-touch`.
+    pub status: String,
 }
 
 /// One pool at one moment.

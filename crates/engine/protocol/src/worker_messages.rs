@@ -1,8 +1,12 @@
 //! What a worker and the controller say to each other.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use neap_scheduler::{AttemptId, JobKey, Order, Outcome, StageId};
+use neap_scheduler::{Action, AttemptId, Bundle, Finished, JobKey, Order, Progress, StageId};
 use neap_types::{AgentId, MachineId, Resources, Term};
 use serde::{Deserialize, Serialize};
 
@@ -28,17 +32,31 @@ pub struct Hello {
     pub machine: Option<MachineId>,
     /// What it offers.
     pub resources: Resources,
-    /// Every attempt that is running, or whose outcome is not yet acknowledged.
+    /// The most tasks that it runs at once, as [`Room`](neap_scheduler::Room) takes it.
+    pub slots: Option<u32>,
+    /// The Rust functions that its binary has registered.
+    pub functions: BTreeSet<String>,
+    /// Every attempt that is queued or running, or whose outcome is not yet acknowledged.
     pub held: BTreeSet<AttemptId>,
+    /// For each stage that has attempts queued or running, the seats of its last order.
+    pub seats: Vec<(StageId, u32)>,
 }
 
 /// What has happened since the last report.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     /// Each is sent once on every link, until it is acknowledged.
-    pub finished: Vec<(AttemptId, Outcome)>,
-    /// The input rows that running attempts have been given so far.
-    pub rows_read: Vec<(AttemptId, u64)>,
+    pub finished: Vec<Finished>,
+    /// Every attempt that is running now. Heartbeats carry this; other reports may leave it empty.
+    pub running: Vec<Progress>,
+    /// Attempts that never started here, and never will. Each is sent once and then forgotten.
+    pub returned: Vec<AttemptId>,
+    /// Stages that cannot run here, each with a reason that follows "it", as in "cannot see
+    /// /data/in". Their attempts are returned in the same report.
+    pub declined: Vec<(StageId, String)>,
+    /// Whether the worker is shutting down. It gets no more work, and is told to leave once it holds
+    /// nothing.
+    pub leaving: bool,
     /// Whether the provider has given notice that it is taking the machine back.
     pub interrupted: bool,
 }
@@ -68,12 +86,18 @@ pub struct StageContext {
     pub term: Term,
     /// The stage's name.
     pub name: String,
-    /// A program and its arguments.
-    pub command: Vec<String>,
-    /// Where the command starts.
+    /// What each task does.
+    pub action: Action,
+    /// Where the job was given.
     pub folder: String,
-    /// What the command starts with.
-    pub environment: Environment,
+    /// The files that travel with the stage.
+    pub files: Option<Bundle>,
+    /// The attached command's, which takes the place of the worker's own.
+    pub environment: Option<Environment>,
+    /// The stage's own variables, which go on top of that.
+    pub env: BTreeMap<String, String>,
+    /// These go on top too, and their values must not reach a log or an outcome.
+    pub secrets: Environment,
     /// What each attempt may use.
     pub resources: Resources,
     /// How long each attempt may run.
@@ -82,7 +106,7 @@ pub struct StageContext {
     pub input: Option<StageInput>,
     /// The folder to stage files in.
     pub output: Option<String>,
-    /// Where the cluster keeps logs.
+    /// Where the cluster keeps logs and shipped files.
     pub artifacts: String,
 }
 

@@ -1,9 +1,26 @@
-//! How an attempt ends.
+//! How an attempt goes, and how it ends.
 
 use std::sync::Arc;
 
 use neap_types::Term;
 use serde::{Deserialize, Serialize};
+
+use crate::AttemptId;
+
+/// An attempt, how it ended, and the microseconds for which it ran.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finished(pub AttemptId, pub Outcome, pub u64);
+
+/// How far a running attempt is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    /// Which one.
+    pub attempt: AttemptId,
+    /// The input rows that it has been given.
+    pub rows: u64,
+    /// How long it has run.
+    pub millis: u64,
+}
 
 /// How an attempt ended, as its worker tells it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

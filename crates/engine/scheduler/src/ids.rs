@@ -4,6 +4,7 @@ use std::{fmt, num::ParseIntError, str::FromStr};
 
 use neap_types::AccountId;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 /// Numbers the jobs of one state, from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,10 +32,31 @@ impl FromStr for JobId {
     }
 }
 
-/// A random number that a client picks, so that submitting twice makes one job.
+/// A number that a client picks, so that submitting twice makes one job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct JobKey(pub u64);
+
+impl JobKey {
+    const NAMED: u64 = 1 << 63;
+
+    /// The key of one command, from a random number.
+    pub fn random(number: u64) -> Self {
+        Self(number & !Self::NAMED)
+    }
+
+    /// The key that a user has named. A state never forgets it.
+    pub fn named(name: &str) -> Self {
+        let mut start = [0; 8];
+        start.copy_from_slice(&Sha256::digest(name)[..8]);
+        Self(u64::from_be_bytes(start) | Self::NAMED)
+    }
+
+    /// Whether it came from [`JobKey::named`].
+    pub fn is_named(self) -> bool {
+        self.0 & Self::NAMED != 0
+    }
+}
 
 impl fmt::Display for JobKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -68,7 +90,7 @@ pub struct TaskId {
 pub struct AttemptId {
     /// The task it tries.
     pub task: TaskId,
-    /// Counts the task's attempts, from 1. Never reused.
+    /// Counts the task's attempts, from 1. Reused only if a worker has handed it back unstarted.
     pub number: u32,
 }
 

@@ -8,19 +8,21 @@ mod attempt;
 mod ids;
 mod ledger;
 mod plan;
+mod room;
 mod scheduler;
 mod spec;
 mod status;
 mod validate;
 
-pub use attempt::{Failure, Outcome, Product, ProductFile};
+pub use attempt::{Failure, Finished, Outcome, Product, ProductFile, Progress};
 pub use ids::{AttemptId, JobId, JobKey, StageId, TaskId};
 pub use ledger::{Event, Job, Ledger, Member, Part, Stage};
 pub use plan::{Opaque, Plan, ShardPlan};
+pub use room::Room;
 pub use scheduler::{
-    Effect, Order, Publication, PublishOutcome, Restriction, Running, Scheduler, Waiting,
+    Effect, Order, Publication, PublishOutcome, Restriction, Running, Scheduler, Waiting, Work,
     WorkerView,
 };
-pub use spec::{DataSource, JobSpec, Source, StageSpec};
-pub use status::{JobState, JobStatus, RowCounts, StageState, StageStatus, TaskCounts};
+pub use spec::{Action, Bundle, Change, DataSource, JobSpec, Moment, Source, StageSpec};
+pub use status::{JobState, JobStatus, RowCounts, StageState, StageStatus, Straggler, TaskCounts};
 pub use validate::{SpecError, TASKS_MAX};

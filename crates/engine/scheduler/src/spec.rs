@@ -1,9 +1,11 @@
 //! What a user asks for. The main type is [`JobSpec`].
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use neap_types::{Money, Resources};
+use neap_types::{Money, Resources, Time};
 use serde::{Deserialize, Serialize};
+
+use crate::Opaque;
 
 /// A graph of stages. Every path in it is absolute.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,29 +18,118 @@ pub struct JobSpec {
     pub overwrite: bool,
     /// The most that its machines may cost in all.
     pub budget: Option<Money>,
+    /// A job with a higher one goes first.
+    pub priority: i32,
+    /// When it should be done. It sizes the fleet, and stops nothing.
+    pub deadline: Option<Moment>,
     /// At least one.
     pub stages: Vec<StageSpec>,
 }
 
-/// A numbered range of tasks that run one command.
+/// A numbered range of tasks that do one thing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StageSpec {
     /// Unique in the job.
     pub name: String,
     /// The stages that must succeed first.
     pub after: Vec<String>,
-    /// A program and its arguments, never passed through a shell.
-    pub command: Vec<String>,
+    /// What each task does.
+    pub action: Action,
     /// Where its tasks come from.
     pub source: Source,
     /// The folder that it publishes to.
     pub output: Option<String>,
-    /// What each task needs.
+    /// What each task needs. One that needs nothing takes a slot.
     pub resources: Resources,
     /// How often a failed task is tried again.
     pub retries: u32,
     /// How long one attempt may run.
     pub timeout: Option<Duration>,
+    /// No task starts earlier. A length of time counts from the job's first submission.
+    pub not_before: Option<Moment>,
+    /// Variables that its tasks get. They are journalled.
+    pub env: BTreeMap<String, String>,
+    /// The names of variables that its tasks get, whose values are never journalled.
+    pub secrets: Vec<String>,
+    /// The files that travel with it.
+    pub files: Option<Bundle>,
+}
+
+/// What each task of a stage does.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    /// Runs a program with its arguments, never through a shell.
+    Command(Vec<String>),
+    /// Calls a Rust function that the worker's binary has registered.
+    Function {
+        /// As registered.
+        name: String,
+        /// A JSON value for its constructor; `null` for none.
+        args: Opaque,
+    },
+}
+
+/// Shipped files, kept in the artifacts location under their hash.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bundle {
+    /// SHA-256, in lower-case hex, of the files' names, modes and contents.
+    pub hash: String,
+    /// The files and folders that were named, relative to the job's folder.
+    pub paths: Vec<String>,
+}
+
+/// A point in time as a user gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Moment {
+    /// So long after it is given.
+    After(Duration),
+    /// At this time.
+    At(Time),
+}
+
+/// A change to a job that has been submitted.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Change {
+    /// Also lets the job go on if the last budget had stopped it.
+    Budget(Option<Money>),
+    /// Running tasks are left alone.
+    Priority(i32),
+    /// A length of time counts from the change.
+    Deadline(Option<Moment>),
+}
+
+impl Moment {
+    /// The time that it stands for, if it was given at `given`.
+    pub fn resolve(self, given: Time) -> Time {
+        match self {
+            Self::After(duration) => given + duration,
+            Self::At(time) => time,
+        }
+    }
+}
+
+impl Action {
+    /// The program and its arguments, if it is a command.
+    pub fn command(&self) -> Option<&[String]> {
+        match self {
+            Self::Command(words) => Some(words),
+            Self::Function { .. } => None,
+        }
+    }
+
+    /// The function's name, if it is one.
+    pub fn function(&self) -> Option<&str> {
+        match self {
+            Self::Command(_) => None,
+            Self::Function { name, .. } => Some(name),
+        }
+    }
+}
+
+impl From<Vec<String>> for Action {
+    fn from(command: Vec<String>) -> Self {
+        Self::Command(command)
+    }
 }
 
 /// Where a stage's tasks come from.
@@ -70,16 +161,20 @@ impl StageSpec {
     pub const RETRIES: u32 = 3;
 
     /// A stage with one CPU a task, no output and the default retries.
-    pub fn new(name: impl Into<String>, command: Vec<String>, source: Source) -> Self {
+    pub fn new(name: impl Into<String>, action: impl Into<Action>, source: Source) -> Self {
         Self {
             name: name.into(),
             after: Vec::new(),
-            command,
+            action: action.into(),
             source,
             output: None,
             resources: Resources::cpus(1),
             retries: Self::RETRIES,
             timeout: None,
+            not_before: None,
+            env: BTreeMap::new(),
+            secrets: Vec::new(),
+            files: None,
         }
     }
 
@@ -102,7 +197,9 @@ impl StageSpec {
             _ => Some("input"),
         };
         source.or(first_change([
-            ("command", self.command != other.command),
+            (self.action.function().map_or("command", |_| "function"), self.action != other.action),
+            ("content of the shipped files", self.files != other.files),
+            ("table `env`", self.env != other.env),
             ("output", self.output != other.output),
             ("list of stages", self.name != other.name || self.after != other.after),
         ]))
@@ -110,6 +207,17 @@ impl StageSpec {
 }
 
 impl JobSpec {
+    /// A job with no budget, priority or deadline, which overwrites nothing.
+    pub fn new(name: impl Into<String>, folder: impl Into<String>, stages: Vec<StageSpec>) -> Self {
+        let (name, folder) = (name.into(), folder.into());
+        Self { name, folder, overwrite: false, budget: None, priority: 0, deadline: None, stages }
+    }
+
+    /// The name of each secret, once for every stage that wants it.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.stages.iter().flat_map(|stage| &stage.secrets).map(String::as_str)
+    }
+
     /// Names what would make `other` give another result. Workers, shards, batch sizes, retries,
     /// time-outs and resources do not.
     pub fn difference(&self, other: &Self) -> Option<&'static str> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use neap_types::{Money, Time};
+use neap_types::{AgentId, Money, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{Failure, Job, Source, Stage, StageSpec};
@@ -26,6 +26,16 @@ pub struct JobStatus {
     pub spent: Money,
     /// Whether it is paused because its budget pays for no more.
     pub over_budget: bool,
+    /// A job with a higher one goes first.
+    pub priority: i32,
+    /// When it should be done.
+    pub deadline: Option<Time>,
+    /// Whether it has missed that.
+    pub late: bool,
+    /// Whether it was left with the controller, and so runs with no command attached.
+    pub standing: bool,
+    /// One sentence on what it waits for, or on how it ended.
+    pub why: String,
     /// When it was first submitted.
     pub submitted: Time,
     /// When it ended.
@@ -49,6 +59,25 @@ pub struct StageStatus {
     pub output: Option<String>,
     /// Why it failed.
     pub failure: Option<Failure>,
+    /// One sentence on why tasks of it wait, if any do.
+    pub why: Option<String>,
+    /// The few tasks that have run far longer than their siblings, longest first.
+    pub stragglers: Vec<Straggler>,
+}
+
+/// A task that has run far longer than its siblings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Straggler {
+    /// Its index.
+    pub task: u32,
+    /// The number of its running attempt.
+    pub attempt: u32,
+    /// Where it runs.
+    pub worker: AgentId,
+    /// How long that has run.
+    pub seconds: f64,
+    /// How long the stage's finished tasks took on average.
+    pub typical_seconds: f64,
 }
 
 /// Whether a job runs, and how it ended.
@@ -61,7 +90,7 @@ pub enum JobState {
     Succeeded,
     /// A stage failed. Giving it again resumes it.
     Failed,
-    /// Another job took its place.
+    /// A user cancelled it, or another job took its place.
     Cancelled,
     /// It is unfinished, and no command is attached or its budget is used up.
     Paused,
@@ -153,6 +182,11 @@ impl Job {
             budget: self.budget,
             spent: Money::ZERO,
             over_budget: self.over_budget && state == JobState::Paused,
+            priority: 0,
+            deadline: None,
+            late: false,
+            standing: false,
+            why: String::new(),
             submitted: self.submitted,
             ended: (!is_running && !unfinished)
                 .then(|| self.cancelled.or(self.stages.iter().filter_map(|it| it.ended).max()))
@@ -207,6 +241,8 @@ impl StageStatus {
             },
             output: spec.output.clone(),
             failure: stage.failure.clone(),
+            why: None,
+            stragglers: Vec::new(),
         }
     }
 }

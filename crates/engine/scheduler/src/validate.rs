@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use neap_types::closest;
+use serde::{Deserialize, Serialize};
 
 use crate::{JobSpec, Source, StageSpec};
 
@@ -14,13 +15,13 @@ const STAGES_MAX: usize = 256;
 const NAME_BYTES_MAX: usize = 200;
 
 /// Why a job is refused, and where.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct SpecError {
     /// The position of the stage at fault, if it is one stage.
     pub stage: Option<usize>,
     /// The key at fault.
-    pub key: &'static str,
+    pub key: String,
     /// The cause and the remedy.
     pub message: String,
 }
@@ -34,7 +35,8 @@ fn require(holds: bool, key: &'static str, message: impl FnOnce() -> String) -> 
 impl JobSpec {
     /// Checks everything that can be known without looking at files or pools.
     pub fn validate(&self) -> Result<(), SpecError> {
-        let at = |stage| move |(key, message)| SpecError { stage, key, message };
+        let at =
+            |stage| move |(key, message): (&str, _)| SpecError { stage, key: key.into(), message };
         self.check_job().map_err(at(None))?;
         for position in 0..self.stages.len() {
             check_stage(&self.stages[position]).map_err(at(Some(position)))?;
@@ -130,10 +132,13 @@ fn check_name(name: &str) -> Check {
 
 fn check_stage(stage: &StageSpec) -> Check {
     check_name(&stage.name)?;
-    require(stage.command.first().is_some_and(|program| !program.is_empty()), "command", || {
-        "the command is empty: give a program and its arguments".into()
-    })?;
-    require(!stage.command.iter().any(|word| word.contains('\0')), "command", || {
+    let command = stage.action.command();
+    require(
+        command.is_none_or(|it| it.first().is_some_and(|program| !program.is_empty())),
+        "command",
+        || "the command is empty: give a program and its arguments".into(),
+    )?;
+    require(!command.into_iter().flatten().any(|word| word.contains('\0')), "command", || {
         "the command holds a NUL character, which no program can be given".into()
     })?;
     require(!stage.resources.is_empty(), "resources", || {
@@ -176,13 +181,7 @@ mod tests {
             StageSpec { after, ..StageSpec::new(name, vec!["true".into()], Source::Count(1)) }
         };
         let stages = stages.iter().map(stage).collect();
-        let spec = JobSpec {
-            name: "job".into(),
-            folder: "/".into(),
-            overwrite: false,
-            budget: None,
-            stages,
-        };
+        let spec = JobSpec::new("job", "/", stages);
         match (spec.validate(), expected) {
             (Ok(()), Ok(())) => {}
             (Err(error), Err((stage, text))) => {

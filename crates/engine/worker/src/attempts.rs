@@ -7,7 +7,7 @@ use std::{
 
 use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use neap_protocol::Report;
-use neap_scheduler::{AttemptId, Outcome};
+use neap_scheduler::{AttemptId, Finished, Outcome, Progress};
 
 use crate::{Assignment, Control, Runner};
 
@@ -82,7 +82,7 @@ impl Attempts {
 
     pub(crate) fn report(&mut self, interrupted: bool) -> Report {
         let rows = self.running.iter().map(|(&attempt, control)| (attempt, control.rows_read()));
-        let rows_read = rows.filter(|&(_, rows)| rows > 0).collect();
+        let running = rows.map(|(attempt, rows)| Progress { attempt, rows, millis: 0 }).collect();
         let (mut finished, mut files) = (Vec::new(), 0);
         while files < REPORT_FILES_MAX
             && let Some(attempt) = self.unreported.pop_first()
@@ -92,8 +92,8 @@ impl Attempts {
                 Outcome::Succeeded(Some(product)) => product.files.len().max(1),
                 _ => 1,
             };
-            finished.push((attempt, outcome.clone()));
+            finished.push(Finished(attempt, outcome.clone(), 1_000_000));
         }
-        Report { finished, rows_read, interrupted }
+        Report { finished, running, interrupted, ..Report::default() }
     }
 }

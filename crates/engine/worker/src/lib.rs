@@ -12,6 +12,7 @@ pub mod slot;
 mod slots;
 mod worker;
 
-pub use runner::{Assignment, Control, Runner, Work};
+pub use neap_scheduler::Work;
+pub use runner::{Assignment, Control, Runner};
 pub use slots::Slots;
 pub use worker::{Departure, Worker};

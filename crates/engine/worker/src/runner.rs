@@ -7,8 +7,7 @@ use std::sync::{
 
 use async_trait::async_trait;
 use neap_protocol::StageContext;
-use neap_scheduler::{AttemptId, Opaque, Outcome};
-use serde::{Deserialize, Serialize};
+use neap_scheduler::{AttemptId, Outcome, Work};
 use tokio::sync::watch;
 
 /// Carries out attempts, any number at once.
@@ -32,15 +31,6 @@ pub struct Assignment {
     pub context: Arc<StageContext>,
     /// What it is to do.
     pub work: Work,
-}
-
-/// What an attempt is to do.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Work {
-    /// Run the stage's command, on this shard if it has one.
-    Command(Option<Opaque>),
-    /// Rewrite the task's published part to this schema.
-    Rewrite(Arc<str>),
 }
 
 /// Lets a worker stop an attempt and see how far it is.

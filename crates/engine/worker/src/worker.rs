@@ -151,6 +151,9 @@ impl Session {
             agent: worker.agent.clone(),
             machine: worker.machine.clone(),
             resources: worker.resources.clone(),
+            slots: None,
+            functions: Default::default(),
+            seats: Vec::new(),
             held: self.attempts.announce(),
         }));
     }
@@ -161,8 +164,8 @@ impl Session {
             Instruction::ForgetStages => self.stages.clear(),
             Instruction::Refuse(reason) => return ControlFlow::Break(Departure::Refused(reason)),
             Instruction::Order(order) => match order {
-                Order::Run(attempt, shard) => self.start(attempt, Work::Command(shard)),
-                Order::Rewrite(attempt, schema) => self.start(attempt, Work::Rewrite(schema)),
+                Order::Run(attempt, work, _) => self.start(attempt, work),
+                Order::Recall(..) => {}
                 Order::Stop(attempt) => self.attempts.stop(attempt),
                 Order::Acknowledge(attempt) => self.attempts.forget(attempt),
                 Order::Leave => return ControlFlow::Break(Departure::Dismissed),

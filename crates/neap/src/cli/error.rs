@@ -68,6 +68,7 @@ impl From<CallError> for Error {
     fn from(error: CallError) -> Self {
         match error {
             CallError::Refused(reason) => Self::refused(reason),
+            CallError::Invalid(error) => Self::refused(error.message),
             CallError::Unavailable(_) => Self::failed(error),
         }
     }

@@ -110,11 +110,13 @@ pub(super) fn read(base: &Path, path: &Path) -> Result<JobSpec, Error> {
         folder: paths::text(&reader.folder)?,
         overwrite: keys.overwrite,
         budget: keys.budget,
+        priority: 0,
+        deadline: None,
         stages: stages.collect::<Result<_, _>>()?,
     };
     let locate = |SpecError { stage, key, message }| {
         let stage = stage.map(|position| &keys.stage[position]);
-        let at = stage.map(|stage| stage.get_ref().span_of(key).unwrap_or(stage.span()));
+        let at = stage.map(|stage| stage.get_ref().span_of(&key).unwrap_or(stage.span()));
         reader
             .file
             .error(at.or(span(&keys.name).filter(|_| key == "name")).unwrap_or(0..0), message)

@@ -60,13 +60,9 @@ fn one_stage_job(
     output: Option<&str>,
 ) -> Result<JobSpec, Error> {
     stage.output = output.map(|output| paths::output(base, output)).transpose()?;
-    Ok(JobSpec {
-        name: name_after(stage.command.first().and_then(|program| Path::new(program).file_name())),
-        folder: paths::text(base)?,
-        overwrite: false,
-        budget: None,
-        stages: vec![stage],
-    })
+    let program = stage.action.command().and_then(<[String]>::first);
+    let name = name_after(program.and_then(|program| Path::new(program).file_name()));
+    Ok(JobSpec::new(name, paths::text(base)?, vec![stage]))
 }
 
 fn adjust(mut spec: JobSpec, args: &JobArgs) -> Result<JobSpec, Error> {

@@ -143,7 +143,7 @@ fn scenario(workload: Workload, seed: u64, eager: bool) -> Scenario {
     }
     let (name, folder) = ("job".to_owned(), "/job".to_owned());
     let job = JobPlan {
-        spec: JobSpec { name, folder, overwrite: false, budget: None, stages },
+        spec: JobSpec { name, folder, ..JobSpec::new("", "", stages) },
         arrives: Duration::ZERO,
         absences: Vec::new(),
         raises: Vec::new(),

@@ -138,6 +138,8 @@ fn job(
     };
     JobPlan {
         spec: JobSpec {
+            priority: 0,
+            deadline: None,
             name: name.to_owned(),
             folder: format!("/{name}"),
             overwrite: false,

@@ -38,11 +38,13 @@ pub(crate) async fn admit(
     leader: &Leader,
     request: &AttachRequest,
 ) -> Result<(JobId, Attached), CallError> {
-    let AttachRequest { key, spec, .. } = request;
+    let AttachRequest { key, given: neap_protocol::Given::Job(spec), .. } = request else {
+        return Err(CallError::Refused("only a job can be given".into()));
+    };
     if let Some(job) = leader.read(|core| Some(core.scheduler.ledger().job_with_key(*key)?.id))? {
         return Ok((job, Attached::Resumed));
     }
-    let plans = check_and_plan(leader, request).await?;
+    let plans = check_and_plan(leader, spec, request).await?;
     let mut outputs = survey(leader, spec).await?;
     let verdict = leader.read(|core| {
         Case { scheduler: &core.scheduler, spec, plans: &plans }.judge(&mut outputs)
@@ -86,8 +88,12 @@ pub(crate) async fn admit(
 
 /// Plans the stages that are ready from the start, and those that an earlier job has planned, whose
 /// input must be compared.
-async fn check_and_plan(leader: &Leader, request: &AttachRequest) -> Result<Plans, CallError> {
-    let (setup, spec) = (&leader.setup, &request.spec);
+async fn check_and_plan(
+    leader: &Leader,
+    spec: &JobSpec,
+    request: &AttachRequest,
+) -> Result<Plans, CallError> {
+    let setup = &leader.setup;
     spec.validate().map_err(|error| CallError::Refused(error.message))?;
     let offerings = setup.provider.offerings().await;
     let offerings = offerings.map_err(|error| CallError::Unavailable(describe(&error)))?;

@@ -114,7 +114,8 @@ impl Core {
     ) -> bool {
         let now = leader.now();
         let Some(link) = self.links.current(agent, number) else { return false };
-        if !self.scheduler.heard(now, agent, &report.rows_read) {
+        let rows: Vec<_> = report.running.iter().map(|it| (it.attempt, it.rows)).collect();
+        if !self.scheduler.heard(now, agent, &rows) {
             return false;
         }
         if report.interrupted && self.scheduler.interrupt(agent) {
@@ -125,7 +126,7 @@ impl Core {
             return self.journal.trouble().is_some()
                 || link.outbox.try_send(ToWorker::new()).is_ok();
         }
-        for (attempt, outcome) in report.finished {
+        for neap_scheduler::Finished(attempt, outcome, _) in report.finished {
             self.scheduler.finished(now, agent, attempt, confined(outcome));
         }
         true
@@ -139,7 +140,7 @@ impl Core {
     ) -> Option<Dispatch> {
         let link = self.links.by_agent.get(agent)?.number;
         let context = match &order {
-            Order::Run(attempt, _) | Order::Rewrite(attempt, _) => {
+            Order::Run(attempt, ..) => {
                 Some((attempt.task.stage, self.context(leader, attempt.task.stage)?))
             }
             _ => None,
@@ -188,9 +189,16 @@ impl Core {
             key: job.key,
             term: leader.term,
             name: spec.name.clone(),
-            command: spec.command.clone(),
+            action: spec.action.clone(),
+            files: spec.files.clone(),
+            env: spec.env.clone(),
+            secrets: self
+                .attachments
+                .wishes(id.job)?
+                .0
+                .only(spec.secrets.iter().map(String::as_str)),
             folder: job.spec.folder.clone(),
-            environment: self.attachments.wishes(id.job)?.0.clone(),
+            environment: Some(self.attachments.wishes(id.job)?.0.clone()),
             resources: spec.resources.clone(),
             timeout: spec.timeout,
             input,

@@ -1,7 +1,7 @@
 //! The leader's side of the management calls.
 
 use neap_cloud::Offering;
-use neap_protocol::{CallError, Manage, Managed, WorkerRange};
+use neap_protocol::{CallError, Identity, Manage, Managed, WorkerRange};
 use neap_scheduler::{JobId, JobStatus};
 use neap_types::{Money, PoolName, Time, describe};
 
@@ -22,8 +22,23 @@ impl Leader {
             }
             Manage::ListFleet => self.list_fleet().await,
             Manage::Scale { pool, size } => self.scale(&pool, size).await,
-            Manage::SetBudget { job, budget } => self.set_budget(&job, budget).await,
+            Manage::Update { job, changes } => match changes[..] {
+                [neap_scheduler::Change::Budget(budget)] => self.set_budget(&job, budget).await,
+                _ => Err(CallError::Refused("only a budget can be changed".into())),
+            },
+            Manage::Cancel { .. } => Err(CallError::Refused("a job cannot be cancelled".into())),
+            Manage::Identify => Ok(self.identity()),
+            Manage::StepDown(term) => {
+                if term == self.term {
+                    self.step_down.notify_one();
+                }
+                Ok(self.identity())
+            }
         }
+    }
+
+    fn identity(&self) -> Managed {
+        Managed::Identity(Identity { term: self.term, is_service: self.setup.is_service })
     }
 
     async fn offerings(&self) -> Result<Vec<Offering>, CallError> {
@@ -69,7 +84,7 @@ impl Leader {
             core.status_with_spend(id, self.now()).ok_or_else(|| no_such_job(job))
         })??;
         self.settle().await?;
-        Ok(Managed::Job(status))
+        Ok(Managed::Job(status.into()))
     }
 }
 

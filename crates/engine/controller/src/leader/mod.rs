@@ -36,6 +36,7 @@ pub(crate) struct Leader {
     core: Mutex<Option<Core>>,
     wake: Notify,
     workload_changed: Notify,
+    pub(crate) step_down: Notify,
     /// Jobs are admitted one at a time, so that two cannot both find one folder free.
     pub(crate) admission: tokio::sync::Mutex<()>,
 }
@@ -69,8 +70,8 @@ pub(crate) fn stepped_down() -> CallError {
 
 impl Leader {
     pub(crate) fn new(setup: Setup, term: Term) -> Self {
-        let (core, wake, workload_changed, admission) = Default::default();
-        Self { setup, term, core, wake, workload_changed, admission }
+        let (core, wake, workload_changed, step_down, admission) = Default::default();
+        Self { setup, term, core, wake, workload_changed, step_down, admission }
     }
 
     pub(crate) fn start(

@@ -23,16 +23,28 @@ pub enum Effect {
 /// What a worker is told.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
-    /// Run the task's command, on this shard if it has one.
-    Run(AttemptId, Option<Opaque>),
-    /// Rewrite the task's published part to this schema.
-    Rewrite(AttemptId, Arc<str>),
-    /// End the attempt, and report when it has.
+    /// Run the attempt, after those of its stage that came before it. The number is the stage's seats
+    /// from now on: how many of its attempts may run here at once. The rest wait in a queue.
+    Run(AttemptId, Work, u32),
+    /// End the attempt, and report when it has. One that has not started is handed back.
     Stop(AttemptId),
+    /// Hand back up to so many of the stage's attempts that have not started, from the queue's end.
+    Recall(StageId, u32),
     /// The attempt's outcome is recorded, and may be forgotten.
     Acknowledge(AttemptId),
     /// Exit.
     Leave,
+}
+
+/// What an attempt is to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Work {
+    /// The stage's action, with no input.
+    Plain,
+    /// The stage's action, on this shard.
+    Shard(Opaque),
+    /// Rewrite the task's published part to this schema.
+    Rewrite(Arc<str>),
 }
 
 /// Winners to make visible. A stage has one publication under way at a time, and repeating one does

@@ -21,7 +21,7 @@ use neap_types::{AgentId, MachineId, Time};
 
 use crate::{Event, JobId, Ledger, StageId};
 pub use budgets::Restriction;
-pub use effect::{Effect, Order, Publication, PublishOutcome};
+pub use effect::{Effect, Order, Publication, PublishOutcome, Work};
 pub use placement::Waiting;
 use publishing::Desk;
 use workers::Worker;

@@ -8,7 +8,7 @@ use std::{
 
 use neap_types::{AgentId, Resources, Time};
 
-use super::{Order, Scheduler, Worker};
+use super::{Order, Scheduler, Work, Worker};
 use crate::{Event, JobId, Stage, StageId, StageSpec};
 
 /// A stage's tasks that could start now but have no place.
@@ -104,13 +104,11 @@ impl Scheduler {
         let (_, stage) = self.ledger.stage(candidate.stage)?;
         let (index, number) = stage.next_to_start(now)?;
         let attempt = candidate.stage.task(index).attempt(number);
-        let order = match &stage.united {
-            Some(schema) if stage.parts.contains_key(&index) => {
-                Order::Rewrite(attempt, schema.clone())
-            }
+        let work = match &stage.united {
+            Some(schema) if stage.parts.contains_key(&index) => Work::Rewrite(schema.clone()),
             _ => {
                 let shard = stage.plan.as_ref()?.shards.get(index as usize);
-                Order::Run(attempt, shard.map(|plan| plan.shard.clone()))
+                shard.map_or(Work::Plain, |plan| Work::Shard(plan.shard.clone()))
             }
         };
         let agent = loop {
@@ -123,7 +121,7 @@ impl Scheduler {
             candidate.workers.pop();
         };
         self.record(Event::Started { attempt, agent: agent.clone(), at: now });
-        self.order(agent, order);
+        self.order(agent, Order::Run(attempt, work, u32::MAX));
         Some(())
     }
 }

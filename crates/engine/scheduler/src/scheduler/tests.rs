@@ -56,13 +56,7 @@ impl Scene {
     }
 
     fn submit(&mut self, stage: StageSpec) {
-        let spec = JobSpec {
-            name: "j".into(),
-            folder: "/".into(),
-            overwrite: false,
-            budget: None,
-            stages: vec![stage],
-        };
+        let spec = JobSpec::new("j", "/", vec![stage]);
         let key = JobKey(self.scheduler.ledger().jobs().count() as u64);
         let job = self.scheduler.submit(self.now, key, Arc::new(spec));
         self.scheduler.attach(job);
@@ -125,7 +119,7 @@ impl Scene {
         let name = |it: AttemptId| format!("{}:{}.{}", it.task.stage.job, it.task.index, it.number);
         let lines =
             std::iter::from_fn(|| self.scheduler.poll_effect()).map(|effect| match effect {
-                Effect::Order(agent, Order::Run(it, _)) => format!("{agent}: run {}", name(it)),
+                Effect::Order(agent, Order::Run(it, ..)) => format!("{agent}: run {}", name(it)),
                 Effect::Order(agent, Order::Stop(it)) => format!("{agent}: stop {}", name(it)),
                 Effect::Order(agent, Order::Acknowledge(it)) => {
                     format!("{agent}: ack {}", name(it))
@@ -399,7 +393,7 @@ fn each_task_is_accepted_once_through_random_losses_and_restarts() {
             while let Some(Effect::Order(agent, order)) = scene.scheduler.poll_effect() {
                 let held = &mut held[names.iter().position(|&it| it == agent.as_str()).unwrap()];
                 match order {
-                    Order::Run(it, _) => {
+                    Order::Run(it, ..) => {
                         assert!(
                             started.insert(it) && !accepted.contains(&it.task.index),
                             "seed {seed}"

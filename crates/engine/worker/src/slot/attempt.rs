@@ -68,13 +68,13 @@ impl Attempt<'_> {
             Scratch::create(slot_folder.join(format!("{job}-{position}-{index}-{number}")))
                 .map_err(set_up_failed)?;
         let made = match (work, &context.input) {
-            (Work::Command(Some(shard)), Some(input)) => {
+            (Work::Shard(shard), Some(input)) => {
                 self.map(input, &shard, scratch.path(), log).await?
             }
             (Work::Rewrite(schema), Some(input)) => {
                 self.rewrite(input, schema, scratch.path()).await?
             }
-            (Work::Command(None), None) => self.run_plain(scratch.path(), log).await?,
+            (Work::Plain, None) => self.run_plain(scratch.path(), log).await?,
             _ => return Err("the order does not match its stage".into()),
         };
         let Some(output) = &context.output else { return Ok(None) };

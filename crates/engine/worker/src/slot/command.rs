@@ -50,7 +50,7 @@ impl Launcher {
         let threads = OsString::from(launcher.threads().to_string());
         let Self { context, environment, .. } = &mut launcher;
         environment.extend(THREAD_VARIABLES.map(|name| (name.into(), threads.clone())));
-        environment.extend(context.environment.0.iter().cloned());
+        environment.extend(context.environment.iter().flat_map(|it| it.0.iter().cloned()));
         environment.remove(OsStr::new("NEAP_OUTPUT"));
         environment.insert("PWD".into(), context.folder.clone().into());
         environment.insert("NEAP_STAGE".into(), context.name.clone().into());
@@ -67,7 +67,8 @@ impl Launcher {
 
     /// With a full path the standard library can spawn without forking.
     fn find_program(&self) -> Result<PathBuf, String> {
-        let name = self.context.command.first().map_or("", String::as_str);
+        let name =
+            self.context.action.command().unwrap_or_default().first().map_or("", String::as_str);
         find_program(
             name,
             self.environment.get(OsStr::new("PATH")),
@@ -82,7 +83,8 @@ impl Launcher {
         streams: Streams,
     ) -> Result<Process, String> {
         let program = self.program.clone().map_or_else(|| self.find_program(), Ok)?;
-        let StageContext { command, folder, .. } = &*self.context;
+        let StageContext { action, folder, .. } = &*self.context;
+        let command = action.command().unwrap_or_default();
         let spawned = Command::new(&program)
             .arg0(&command[0])
             .args(&command[1..])

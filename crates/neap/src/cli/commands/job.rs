@@ -3,7 +3,7 @@
 use std::{env, path::Path, time::Instant};
 
 use neap_fleet::instances::InstanceManager;
-use neap_protocol::{AttachRequest, Environment, PROTOCOL, WorkerRange};
+use neap_protocol::{AttachRequest, Environment, Given, PROTOCOL, WorkerRange};
 use neap_scheduler::{JobId, JobKey, JobSpec, JobState};
 use neap_types::{Clock, Money};
 use neap_worker::slot::find_program;
@@ -36,8 +36,14 @@ async fn carry_out(
     check_programs(&spec)?;
     let state = State::open(&global.state)?;
     let environment = Environment(env::vars_os().collect());
-    let request =
-        AttachRequest { protocol: PROTOCOL, key: JobKey(random()), spec, environment, workers };
+    let request = AttachRequest {
+        protocol: PROTOCOL,
+        key: JobKey::random(random()),
+        given: Given::Job(spec),
+        standing: false,
+        environment,
+        workers,
+    };
 
     let mut progress = Progress::new();
     workers.and(cluster.workers_note()).inspect(|note| progress.note(note));
@@ -75,7 +81,7 @@ async fn recorded_spend(state: &State, job: &str) -> Option<Money> {
 fn check_programs(spec: &JobSpec) -> Result<(), Error> {
     let search_path = env::var_os("PATH");
     for stage in &spec.stages {
-        let program = &stage.command[0];
+        let Some([program, ..]) = stage.action.command() else { continue };
         if stage.after.is_empty() || !program.contains('/') {
             find_program(program, search_path.as_ref(), Path::new(&spec.folder))
                 .map_err(Error::refused)?;

@@ -19,8 +19,13 @@ pub(in crate::cli) async fn update(
     budget: Option<Money>,
 ) -> Result<Exit, Error> {
     let state = State::open_existing(&global.state)?.ok_or_else(|| no_such_job(global, &job))?;
-    let status = match ask_or_lead(&state, Manage::SetBudget { job: job.clone(), budget }).await? {
-        Authority::Controller(Managed::Job(status)) => status,
+    let status = match ask_or_lead(
+        &state,
+        Manage::Update { job: job.clone(), changes: vec![neap_scheduler::Change::Budget(budget)] },
+    )
+    .await?
+    {
+        Authority::Controller(Managed::Job(status)) => *status,
         Authority::Controller(_) => return Err(unexpected_answer()),
         Authority::Ours(office) => {
             let (stored, now) = (state.stored(), Clock::system().now());

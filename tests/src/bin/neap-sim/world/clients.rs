@@ -21,8 +21,9 @@ impl World {
         let (mut absences, mut raises) = (plan.absences.iter(), plan.raises.iter());
         let mut request = AttachRequest {
             protocol: PROTOCOL,
-            key: JobKey(self.dice.seed()),
-            spec: plan.spec.clone(),
+            key: JobKey::random(self.dice.seed()),
+            given: neap_protocol::Given::Job(plan.spec.clone()),
+            standing: false,
             environment: Environment::default(),
             workers: None,
         };
@@ -52,7 +53,7 @@ impl World {
                 JobState::Paused if *over_budget => match raises.next() {
                     Some(&budget) => {
                         self.recorder.count("budgets raised");
-                        request.spec.budget = budget;
+                        spec_of(&mut request).budget = budget;
                     }
                     None => return self.recorder.count("jobs left paused by their budget"),
                 },
@@ -67,12 +68,12 @@ impl World {
                 }
             }
             // The same command, given anew.
-            request.key = JobKey(self.dice.seed());
+            request.key = JobKey::random(self.dice.seed());
         }
     }
 
     async fn stay_away(&self, absence: &Absence, socket: &Socket, request: &mut AttachRequest) {
-        let name = &request.spec.name;
+        let name = &spec_of(request).name.clone();
         if absence.says_goodbye {
             self.recorder.fault("ClientDetaches", format_args!("{name}"));
             let detach = async { socket.locate().await.ok()??.detach(request.key).await.ok() };
@@ -83,9 +84,11 @@ impl World {
         sleep(absence.lasts).await;
         if absence.changes_mind {
             self.recorder.fault("ClientReplacesJob", format_args!("{name}"));
-            request.key = JobKey(self.dice.seed());
-            request.spec.overwrite = true;
-            request.spec.stages[0].command.push("again".to_owned());
+            request.key = JobKey::random(self.dice.seed());
+            spec_of(request).overwrite = true;
+            if let neap_scheduler::Action::Command(words) = &mut spec_of(request).stages[0].action {
+                words.push("again".to_owned());
+            }
         }
     }
 
@@ -96,7 +99,10 @@ impl World {
                 Ok(Some(status)) => return status,
                 // Its own earlier request, or a stale leader, may be in the way for a while.
                 Err(CallError::Refused(reason)) => {
-                    self.recorder.note(format_args!("{} is refused: {reason}", request.spec.name));
+                    self.recorder.note(format_args!(
+                        "{} is refused: {reason}",
+                        spec_of(&mut request.clone()).name
+                    ));
                 }
                 _ => {}
             }
@@ -122,4 +128,9 @@ impl World {
         }
         Ok(None)
     }
+}
+
+fn spec_of(request: &mut AttachRequest) -> &mut neap_scheduler::JobSpec {
+    let neap_protocol::Given::Job(spec) = &mut request.given else { unreachable!() };
+    spec
 }

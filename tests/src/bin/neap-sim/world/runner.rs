@@ -45,7 +45,7 @@ impl ScriptedRunner {
                 sleep(REWRITE).await;
                 schema.clone()
             }
-            Work::Command(_) => {
+            Work::Plain | Work::Shard(_) => {
                 sleep(script.duration).await;
                 if attempt.number <= script.failures {
                     self.world.recorder.fault("FailedAttempt", format_args!("{attempt:?}"));

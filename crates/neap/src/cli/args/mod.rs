@@ -1,17 +1,21 @@
 //! The command line. The comments here are its help text.
 
+mod data;
+mod job;
+mod worker;
+
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
-use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
-use neap_cloud::{MACHINE_DIR_VARIABLE, MACHINE_VARIABLE, RESOURCES_VARIABLE};
-use neap_data::Format;
 use neap_protocol::WorkerRange;
-use neap_types::{Money, Resources};
+use neap_types::Money;
+
+pub(super) use data::{CatArgs, DataCommand};
+pub(super) use job::{JobArgs, MapArgs, PlanArgs, RunArgs};
+pub(super) use worker::WorkerArgs;
 
 /// Each local worker is a few processes, so this is already past what one machine bears.
 pub(super) const WORKERS_MAX: u32 = 10_000;
@@ -92,86 +96,6 @@ pub(super) enum Command {
     Slot { scratch: PathBuf },
 }
 
-#[derive(Debug, Args)]
-pub(super) struct MapArgs {
-    /// Parquet files, folders or globs
-    #[arg(required = true, value_name = "INPUT")]
-    pub(super) inputs: Vec<String>,
-    /// The folder to publish to
-    #[arg(long, value_name = "URL")]
-    pub(super) out: String,
-    /// How the command reads and answers: arrow (the IPC stream format), csv or jsonl
-    #[arg(long, default_value = "arrow")]
-    pub(super) format: Format,
-    /// How many tasks to cut the input into [default: by its size and the workers]
-    #[arg(long, value_name = "N")]
-    pub(super) shards: Option<u32>,
-    /// Rows in each batch that the command gets [default: 8192]
-    #[arg(long, value_name = "N")]
-    pub(super) batch_size: Option<usize>,
-    /// Read only these columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    pub(super) columns: Vec<String>,
-    #[command(flatten)]
-    pub(super) job: JobArgs,
-    /// The program and its arguments, never passed through a shell
-    #[arg(last = true, required = true)]
-    pub(super) command: Vec<String>,
-}
-
-#[derive(Debug, Args)]
-pub(super) struct RunArgs {
-    /// A job file
-    #[arg(value_name = "JOB.toml", required_unless_present = "command", conflicts_with_all = ["count", "out", "command"])]
-    pub(super) file: Option<PathBuf>,
-    /// How many tasks to run; each sees its number in $NEAP_INDEX [default: 1]
-    #[arg(long, value_name = "N")]
-    pub(super) count: Option<u32>,
-    /// Publish the files that tasks leave in $NEAP_OUTPUT to this folder
-    #[arg(long, value_name = "URL")]
-    pub(super) out: Option<String>,
-    #[command(flatten)]
-    pub(super) job: JobArgs,
-    /// The program and its arguments, never passed through a shell
-    #[arg(last = true)]
-    pub(super) command: Vec<String>,
-}
-
-/// What `map` and `run` share. With a job file these take the place of its keys.
-#[derive(Debug, Args)]
-pub(super) struct JobArgs {
-    /// The fewest and the most workers of the local pool [default: the cluster file's, or 0..CORES]
-    #[arg(long, value_name = "MIN..MAX", value_parser = parse_range)]
-    pub(super) workers: Option<WorkerRange>,
-    /// The most that its machines may cost in all, in the currency of the cluster file's prices
-    #[arg(long, value_name = "N", value_parser = parse_money, allow_negative_numbers = true)]
-    pub(super) budget: Option<Money>,
-    /// What to call the job [default: its program]
-    #[arg(long)]
-    pub(super) name: Option<String>,
-    /// What each task needs, as in cpu=0.5,memory=1GiB [default: cpu=1]
-    #[arg(long)]
-    pub(super) resources: Option<Resources>,
-    /// How often a failed task is tried again [default: 3]
-    #[arg(long, value_name = "N")]
-    pub(super) retries: Option<u32>,
-    /// How long one attempt may run, as in 90s or 20m
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    pub(super) timeout: Option<Duration>,
-    /// Start afresh, removing the files that Neap wrote to the output before
-    #[arg(long)]
-    pub(super) overwrite: bool,
-}
-
-#[derive(Debug, Args)]
-pub(super) struct PlanArgs {
-    /// A job file
-    #[arg(value_name = "JOB.toml")]
-    pub(super) file: PathBuf,
-    #[command(flatten)]
-    pub(super) job: JobArgs,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(super) struct NewBudget(pub(super) Option<Money>);
 
@@ -205,56 +129,6 @@ pub(super) struct LogsArgs {
     /// Only the task with this index
     #[arg(long, value_name = "N")]
     pub(super) task: Option<u32>,
-}
-
-#[derive(Debug, Subcommand)]
-pub(super) enum DataCommand {
-    /// Count the rows and list the columns
-    Info {
-        /// Parquet files, folders or globs
-        #[arg(required = true, value_name = "INPUT")]
-        inputs: Vec<String>,
-    },
-    /// Write the rows to standard output
-    Cat(CatArgs),
-}
-
-#[derive(Debug, Args)]
-pub(super) struct CatArgs {
-    /// Parquet files, folders or globs
-    #[arg(required = true, value_name = "INPUT")]
-    pub(super) inputs: Vec<String>,
-    /// arrow (the IPC stream format), csv or jsonl [default: arrow, and text on a terminal]
-    #[arg(long)]
-    pub(super) format: Option<Format>,
-    /// Rows in each batch but the last [default: as they are decoded]
-    #[arg(long, value_name = "N")]
-    pub(super) batch_size: Option<usize>,
-    /// Leave out a last batch that is short
-    #[arg(long, requires = "batch_size")]
-    pub(super) drop_last: bool,
-    /// Read only these columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    pub(super) columns: Vec<String>,
-    /// The most memory to read ahead with, as in 256MiB
-    #[arg(long, value_name = "SIZE")]
-    pub(super) memory: Option<ByteSize>,
-}
-
-#[derive(Debug, Args)]
-pub(super) struct WorkerArgs {
-    /// What it offers, as in cpu=32,memory=64GiB [default: this machine]
-    #[arg(long, env = RESOURCES_VARIABLE, hide_env = true)]
-    pub(super) resources: Option<Resources>,
-    /// Set by the provider that launched it
-    #[arg(long, env = MACHINE_VARIABLE, hide = true)]
-    pub(super) machine: Option<String>,
-    /// Set by the provider that launched it
-    #[arg(long, env = MACHINE_DIR_VARIABLE, hide = true)]
-    pub(super) machine_dir: Option<PathBuf>,
-    /// Set by the controller that launched it
-    #[arg(long, hide = true, value_parser = humantime::parse_duration)]
-    pub(super) alone_limit: Option<Duration>,
 }
 
 fn parse_money(text: &str) -> Result<Money, String> {
