@@ -9,10 +9,13 @@
 //! ```
 
 pub mod cli;
+pub mod functions;
 
+pub use functions::Functions;
 pub use neap_cloud as cloud;
 pub use neap_coordination as coordination;
 pub use neap_data as data;
+pub use neap_data::arrow;
 pub use neap_fleet as fleet;
 pub use neap_local as local;
 pub use neap_storage as storage;

@@ -16,7 +16,7 @@ fn main() -> ExitCode {
             Ok(()) => ExitCode::SUCCESS,
             Err(_) => ExitCode::FAILURE,
         },
-        _ => neap::cli::main(),
+        _ => neap::cli::main_with(neap::Functions::new().task("no-op", |_| Ok(()))),
     }
 }
 

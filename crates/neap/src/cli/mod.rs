@@ -33,7 +33,13 @@ use error::{Error, Exit};
 /// Runs the command line of this process. Workers are started as the same program, so a binary that
 /// calls this must do so for every command line.
 pub fn main() -> ExitCode {
-    let Cli { global, command } = Cli::parse();
+    main_with(crate::Functions::new())
+}
+
+/// As [`main`], for a binary whose workers can also run these functions.
+pub fn main_with(functions: crate::Functions) -> ExitCode {
+    let Cli { mut global, command } = Cli::parse();
+    global.functions = functions;
     neap_data::silence_caught_panics();
     let level = std::env::var("NEAP_LOG").ok().and_then(|level| level.parse().ok());
     tracing_subscriber::fmt()

@@ -44,6 +44,8 @@ pub(super) struct Global {
     /// Print one JSON document on standard output
     #[arg(long, global = true)]
     pub(super) json: bool,
+    #[arg(skip)]
+    pub(super) functions: crate::Functions,
 }
 
 impl Global {
