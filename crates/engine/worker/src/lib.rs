@@ -4,6 +4,7 @@
 //! [`Slots`], runs it in a child process that calls [`slot::serve`]. This crate is internal to Neap.
 
 mod attempts;
+pub mod bundle;
 pub mod function;
 mod link;
 mod process_tree;
