@@ -4,6 +4,7 @@ use std::fmt;
 
 use neap_controller::StoredError;
 use neap_protocol::CallError;
+use neap_scheduler::SpecError;
 use neap_types::describe;
 
 use super::display::{print_json, printable, say};
@@ -21,14 +22,16 @@ pub(super) enum Exit {
 
 /// A message for the user, and the status to exit with.
 #[derive(Debug)]
-pub(super) struct Error {
+pub(crate) struct Error {
     exit: Exit,
     message: String,
+    /// The controller's refusal of one key of a job, which only the job's origin can place.
+    invalid: Option<Box<SpecError>>,
 }
 
 impl Error {
     pub(super) fn refused(message: impl Into<String>) -> Self {
-        Self { exit: Exit::Refused, message: message.into() }
+        Self { exit: Exit::Refused, message: message.into(), invalid: None }
     }
 
     pub(super) fn failed(error: impl std::error::Error + 'static) -> Self {
@@ -36,11 +39,15 @@ impl Error {
     }
 
     pub(super) fn failure(message: impl Into<String>) -> Self {
-        Self { exit: Exit::Failed, message: message.into() }
+        Self { exit: Exit::Failed, message: message.into(), invalid: None }
     }
 
     pub(super) fn interrupted() -> Self {
-        Self { exit: Exit::Interrupted, message: "interrupted".into() }
+        Self { exit: Exit::Interrupted, message: "interrupted".into(), invalid: None }
+    }
+
+    pub(super) fn into_invalid(mut self) -> Result<SpecError, Self> {
+        self.invalid.take().map(|invalid| *invalid).ok_or(self)
     }
 
     pub(super) fn report(self, json: bool) -> Exit {
@@ -64,11 +71,17 @@ impl From<neap_data::Error> for Error {
     }
 }
 
+impl From<SpecError> for Error {
+    fn from(error: SpecError) -> Self {
+        Self { exit: Exit::Refused, message: error.to_string(), invalid: Some(error.into()) }
+    }
+}
+
 impl From<CallError> for Error {
     fn from(error: CallError) -> Self {
         match error {
             CallError::Refused(reason) => Self::refused(reason),
-            CallError::Invalid(error) => Self::refused(error.message),
+            CallError::Invalid(error) => error.into(),
             CallError::Unavailable(_) => Self::failed(error),
         }
     }

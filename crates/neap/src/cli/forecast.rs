@@ -49,6 +49,11 @@ pub(super) struct Unmet {
     pub(super) reason: Reason,
 }
 
+/// The fleet counts a task that asks for nothing as one CPU.
+pub(super) fn as_counted(stage: &StageSpec) -> Resources {
+    if stage.resources.is_empty() { Resources::cpus(1) } else { stage.resources.clone() }
+}
+
 fn in_words<S: Serializer>(reason: &Reason, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(reason)
 }
@@ -64,7 +69,7 @@ impl Limits<'_> {
     pub(super) fn forecast(&self, ready: &[(&StageSpec, u64)]) -> Forecast {
         let mut problem = self.problem();
         for (stage, count) in ready {
-            problem.demand(stage.resources.clone(), *count);
+            problem.demand(as_counted(stage), *count);
         }
         let (plan, name) = (problem.solve(), |demand: usize| ready[demand].0.name.clone());
         let launches = plan.launches.iter().filter_map(|launch| {
@@ -89,7 +94,7 @@ impl Limits<'_> {
     /// Why not even one of the stage's tasks could run, with the fleet to itself.
     pub(super) fn obstacle(&self, stage: &StageSpec) -> Option<Reason> {
         let mut problem = self.problem();
-        problem.demand(stage.resources.clone(), 1);
+        problem.demand(as_counted(stage), 1);
         problem.solve().unmet.first().map(|unmet| unmet.reason)
     }
 

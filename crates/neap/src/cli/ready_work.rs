@@ -6,7 +6,7 @@ use neap_controller::{Capacity, DataPlane, Files, PlanError};
 use neap_scheduler::{Job, JobSpec, JobStatus, Source, StageSpec, StageState};
 use neap_types::{Clock, Money};
 
-use super::{Error, state::State};
+use super::{Error, forecast::as_counted, state::State};
 
 pub(super) struct ReadyWork<'a> {
     /// Each stage that could start, with its uncommitted tasks.
@@ -63,11 +63,13 @@ impl<'a> ReadyWork<'a> {
 async fn tasks(stage: &StageSpec, capacity: &Capacity) -> Result<u64, Error> {
     match &stage.source {
         Source::Count(count) => Ok((*count).into()),
-        Source::Data(source) => match Files.plan(source, capacity.slots(&stage.resources)).await {
-            Ok(plan) => Ok(plan.tasks.into()),
-            Err(PlanError::Refused(reason)) => Err(Error::refused(reason)),
-            Err(PlanError::Unreadable(reason)) => Err(Error::failure(reason)),
-        },
+        Source::Data(source) => {
+            match Files.plan(source, capacity.slots(&as_counted(stage))).await {
+                Ok(plan) => Ok(plan.tasks.into()),
+                Err(PlanError::Refused(reason)) => Err(Error::refused(reason)),
+                Err(PlanError::Unreadable(reason)) => Err(Error::failure(reason)),
+            }
+        }
     }
 }
 

@@ -10,11 +10,21 @@ use std::{
 
 use neap_types::closest;
 use serde::de::DeserializeOwned;
+use toml::{Spanned, de::DeTable, de::DeValue};
 
 use super::Error;
 
 const BYTES_MAX: u64 = 1 << 20;
 const EXCERPT_CHARS: usize = 120;
+/// Messages quote values, which can be as long as the file.
+const MESSAGE_CHARS: usize = 2000;
+
+/// Where a key stands.
+pub(super) struct Place {
+    pub(super) span: Range<usize>,
+    /// If not, the span is that of the table that lacks it.
+    pub(super) has_key: bool,
+}
 
 pub(super) struct TomlFile {
     /// As the user typed it.
@@ -40,9 +50,36 @@ impl TomlFile {
     }
 
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        self.parse_with_hints(|_| None)
+    }
+
+    /// `hint` may know a better remedy for an unknown key than the nearest spelling.
+    pub(super) fn parse_with_hints<T: DeserializeOwned>(
+        &self,
+        hint: fn(&str) -> Option<String>,
+    ) -> Result<T, Error> {
         toml::from_str(&self.text).map_err(|error| {
-            self.error(error.span().unwrap_or(0..0), improve(error.message().trim_end()))
+            self.error(error.span().unwrap_or(0..0), improve(error.message().trim_end(), hint))
         })
+    }
+
+    /// Looks for `key` in one table of a list, if `within` names one, and then at the top. Its `item`
+    /// is a key of the table that it holds, or a text in the list.
+    pub(super) fn find(
+        &self,
+        within: Option<(&str, usize)>,
+        key: &str,
+        item: Option<&str>,
+    ) -> Place {
+        let top = DeTable::parse(&self.text).map(Spanned::into_inner).unwrap_or_default();
+        let table = within.and_then(|(list, position)| top.get(list)?.get_ref().get(position));
+        let values = [table.and_then(|table| table.get_ref().get(key)), top.get(key)];
+        let mut values = values.into_iter().flatten();
+        let exact = item.and_then(|item| values.clone().find_map(|value| find_item(value, item)));
+        match exact.or(values.next()) {
+            Some(value) => Place { span: value.span(), has_key: true },
+            None => Place { span: table.map_or(0..0, Spanned::span), has_key: false },
+        }
     }
 
     /// A refusal that quotes the line where `span` starts.
@@ -50,9 +87,29 @@ impl TomlFile {
         let before = &self.text[..self.text.floor_char_boundary(span.start)];
         let index = before.matches('\n').count();
         let line = self.text.lines().nth(index).unwrap_or_default().trim();
-        let excerpt: String = line.chars().take(EXCERPT_CHARS).collect();
+        let (excerpt, message) =
+            (clip(line, EXCERPT_CHARS), clip(&message.to_string(), MESSAGE_CHARS));
         let quote = if excerpt.is_empty() { excerpt } else { format!("\n    {excerpt}") };
         Error::refused(format!("{}, line {}: {message}{quote}", self.path.display(), index + 1))
+    }
+}
+
+fn find_item<'a, 'i>(
+    value: &'a Spanned<DeValue<'i>>,
+    item: &str,
+) -> Option<&'a Spanned<DeValue<'i>>> {
+    let is_it = |value: &&Spanned<DeValue<'_>>| value.get_ref().as_str() == Some(item);
+    match value.get_ref() {
+        DeValue::Table(table) => table.get(item),
+        DeValue::Array(items) => items.iter().find(is_it),
+        _ => Some(value).filter(is_it),
+    }
+}
+
+fn clip(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
     }
 }
 
@@ -70,10 +127,14 @@ fn decode(bytes: &[u8]) -> Option<String> {
 }
 
 /// Turns serde's "unknown field `a`, expected one of `b`, `c`" into a suggestion.
-fn improve(message: &str) -> String {
+fn improve(message: &str, hint: fn(&str) -> Option<String>) -> String {
     let Some(rest) = message.strip_prefix("unknown field `") else {
         return message
             .replace("expected f64", "expected a number, with no quotes and no currency")
+            .replace("expected i32", "expected a whole number from -2147483648 to 2147483647")
+            .replace("expected u32", "expected a whole number from 0 to 4294967295")
+            .replace("expected usize", "expected a whole number")
+            .replace("expected a map", "expected a table, such as { NAME = \"value\" }")
             .replace(
                 "map, expected a sequence",
                 "one table, expected a list, such as [[name]] makes",
@@ -83,8 +144,10 @@ fn improve(message: &str) -> String {
         return message.to_owned();
     };
     let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
-    match closest(typed, known.iter().copied()) {
-        Some(meant) => format!("unknown key `{typed}`: did you mean `{meant}`?"),
-        None => format!("unknown key `{typed}`: the keys here are {}", known.join(", ")),
-    }
+    let typed = clip(typed, EXCERPT_CHARS);
+    let remedy = hint(&typed).unwrap_or_else(|| match closest(&typed, known.iter().copied()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("the keys here are {}", known.join(", ")),
+    });
+    format!("unknown key `{typed}`: {remedy}")
 }

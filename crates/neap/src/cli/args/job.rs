@@ -5,56 +5,84 @@ use std::{path::PathBuf, time::Duration};
 use clap::Args;
 use neap_data::Format;
 use neap_protocol::WorkerRange;
-use neap_types::{Money, Resources};
+use neap_scheduler::{Moment, Opaque};
+use neap_types::{Money, ResourceError, Resources};
 
 use super::{parse_money, parse_range};
+use crate::cli::{job_flags, moment};
+
+/// Any of these gives the tasks something to run.
+const ACTIONS: [&str; 3] = ["command", "function", "python"];
 
 #[derive(Debug, Args)]
 pub(in crate::cli) struct MapArgs {
     /// Parquet files, folders or globs
-    #[arg(required = true, value_name = "INPUT")]
+    #[arg(required_unless_present = "input", value_name = "INPUT")]
     pub(in crate::cli) inputs: Vec<String>,
     /// The folder to publish to
-    #[arg(long, value_name = "URL")]
+    #[arg(long, alias = "output", value_name = "URL")]
     pub(in crate::cli) out: String,
-    /// How the command reads and answers: arrow (the IPC stream format), csv or jsonl
-    #[arg(long, default_value = "arrow")]
-    pub(in crate::cli) format: Format,
-    /// How many tasks to cut the input into [default: by its size and the workers]
-    #[arg(long, value_name = "N")]
-    pub(in crate::cli) shards: Option<u32>,
-    /// Rows in each batch that the command gets [default: 8192]
-    #[arg(long, value_name = "N")]
-    pub(in crate::cli) batch_size: Option<usize>,
-    /// Read only these columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    pub(in crate::cli) columns: Vec<String>,
+    #[command(flatten)]
+    pub(in crate::cli) input: InputArgs,
     #[command(flatten)]
     pub(in crate::cli) job: JobArgs,
     /// The program and its arguments, never passed through a shell
-    #[arg(last = true, required = true)]
+    #[arg(last = true, required_unless_present_any = ["function", "python"], conflicts_with = "function")]
     pub(in crate::cli) command: Vec<String>,
 }
 
 #[derive(Debug, Args)]
 pub(in crate::cli) struct RunArgs {
     /// A job file
-    #[arg(value_name = "JOB.toml", required_unless_present = "command", conflicts_with_all = ["count", "out", "command"])]
+    #[arg(value_name = "JOB.toml", required_unless_present_any = ACTIONS)]
+    #[arg(conflicts_with_all = ["count", "out", "command", "InputArgs"])]
     pub(in crate::cli) file: Option<PathBuf>,
     /// How many tasks to run; each sees its number in $NEAP_INDEX [default: 1]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", conflicts_with = "input")]
     pub(in crate::cli) count: Option<u32>,
-    /// Publish the files that tasks leave in $NEAP_OUTPUT to this folder
-    #[arg(long, value_name = "URL")]
+    /// Publish the files that tasks leave in $NEAP_OUTPUT, or their answers, to this folder
+    #[arg(long, alias = "output", value_name = "URL")]
     pub(in crate::cli) out: Option<String>,
+    #[command(flatten)]
+    pub(in crate::cli) input: InputArgs,
     #[command(flatten)]
     pub(in crate::cli) job: JobArgs,
     /// The program and its arguments, never passed through a shell
-    #[arg(last = true)]
+    #[arg(last = true, conflicts_with = "function")]
     pub(in crate::cli) command: Vec<String>,
 }
 
-/// What `map` and `run` share. With a job file these take the place of its keys.
+/// A data set, and how tasks get it.
+#[derive(Debug, Args)]
+pub(in crate::cli) struct InputArgs {
+    /// A Parquet file, folder or glob to cut into a shard for each task; may be repeated
+    #[arg(id = "input", long = "input", value_name = "INPUT")]
+    pub(in crate::cli) inputs: Vec<String>,
+    /// How the command reads and answers: arrow (the IPC stream format), csv or jsonl [default: arrow]
+    #[arg(long)]
+    pub(in crate::cli) format: Option<Format>,
+    /// How many tasks to cut the input into [default: by its size and the workers]
+    #[arg(long, value_name = "N")]
+    pub(in crate::cli) shards: Option<u32>,
+    /// Rows in each batch that a task gets [default: 8192]
+    #[arg(long, alias = "batch_size", value_name = "N")]
+    pub(in crate::cli) batch_size: Option<usize>,
+    /// Read only these columns
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub(in crate::cli) columns: Vec<String>,
+}
+
+impl InputArgs {
+    /// The first flag given that means nothing without an input.
+    pub(in crate::cli) fn first_option(&self) -> Option<&'static str> {
+        (self.format.map(|_| "--format"))
+            .or(self.shards.map(|_| "--shards"))
+            .or(self.batch_size.map(|_| "--batch-size"))
+            .or(self.columns.first().map(|_| "--columns"))
+    }
+}
+
+/// What `map` and `run` share. With a job file these take the place of its keys, or add to them.
 #[derive(Debug, Args)]
 pub(in crate::cli) struct JobArgs {
     /// The fewest and the most workers of the local pool [default: the cluster file's, or 0..CORES]
@@ -66,8 +94,39 @@ pub(in crate::cli) struct JobArgs {
     /// What to call the job [default: its program]
     #[arg(long)]
     pub(in crate::cli) name: Option<String>,
-    /// What each task needs, as in cpu=0.5,memory=1GiB [default: cpu=1]
-    #[arg(long)]
+    /// A job with a higher one goes first [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub(in crate::cli) priority: Option<i32>,
+    /// When it should be done, as in 8h or 2030-01-31T06:00:00Z. Sizes the fleet, and stops nothing
+    #[arg(long, value_name = "TIME", value_parser = moment::parse)]
+    pub(in crate::cli) deadline: Option<Moment>,
+    /// Start no task earlier; a length or a date and time, like --deadline
+    #[arg(long, alias = "not_before", value_name = "TIME", value_parser = moment::parse)]
+    pub(in crate::cli) not_before: Option<Moment>,
+    /// Call this Rust function of a custom worker binary, in place of a command
+    #[arg(long, value_name = "NAME")]
+    pub(in crate::cli) function: Option<String>,
+    /// For the function's constructor
+    #[arg(long, value_name = "JSON", value_parser = parse_json, allow_negative_numbers = true)]
+    pub(in crate::cli) args: Option<Opaque>,
+    #[arg(long, hide = true)]
+    pub(in crate::cli) python: Option<String>,
+    #[arg(long, hide = true)]
+    pub(in crate::cli) requirements: Option<String>,
+    /// Give tasks a variable, which is recorded with the job; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_variable)]
+    pub(in crate::cli) env: Vec<(String, String)>,
+    /// Give tasks a variable from this environment, whose value is never recorded; may be repeated
+    #[arg(long = "secret", alias = "secrets", value_name = "NAME", value_delimiter = ',')]
+    pub(in crate::cli) secrets: Vec<String>,
+    /// Ship a file or folder, so that tasks run it as it is now; may be repeated
+    #[arg(long = "file", value_name = "PATH")]
+    pub(in crate::cli) file_paths: Vec<String>,
+    /// Ship several
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub(in crate::cli) files: Vec<String>,
+    /// What each task needs, as in cpu=0.5,memory=1GiB; cpu=0 takes only a slot [default: cpu=1]
+    #[arg(long, value_parser = parse_request)]
     pub(in crate::cli) resources: Option<Resources>,
     /// How often a failed task is tried again [default: 3]
     #[arg(long, value_name = "N")]
@@ -87,4 +146,24 @@ pub(in crate::cli) struct PlanArgs {
     pub(in crate::cli) file: PathBuf,
     #[command(flatten)]
     pub(in crate::cli) job: JobArgs,
+}
+
+fn parse_request(text: &str) -> Result<Resources, ResourceError> {
+    let names = text.split(',').filter_map(|pair| Some(pair.split_once('=')?.0.trim()));
+    Ok(job_flags::request(text.parse()?, names))
+}
+
+fn parse_variable(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or(
+        "write NAME=VALUE, or use --secret NAME to pass on a variable from this environment",
+    )?;
+    Ok((name.into(), value.into()))
+}
+
+/// Keys are sorted and spaces dropped, so that the same arguments resume the same job.
+fn parse_json(text: &str) -> Result<Opaque, String> {
+    let value = serde_json::from_str::<serde_json::Value>(text);
+    value
+        .and_then(|value| Opaque::encode(&value))
+        .map_err(|error| format!(r#"this is not JSON, such as '{{"model": "small"}}': {error}"#))
 }

@@ -14,7 +14,7 @@ use neap_protocol::WorkerRange;
 use neap_types::Money;
 
 pub(super) use data::{CatArgs, DataCommand};
-pub(super) use job::{JobArgs, MapArgs, PlanArgs, RunArgs};
+pub(super) use job::{InputArgs, JobArgs, MapArgs, PlanArgs, RunArgs};
 pub(super) use worker::WorkerArgs;
 
 /// Each local worker is a few processes, so this is already past what one machine bears.

@@ -33,11 +33,11 @@ struct Report {
 }
 
 pub(in crate::cli) async fn plan(global: &Global, args: PlanArgs) -> Result<Exit, Error> {
-    let (spec, cluster) = (job_flags::planned_job(&args)?, Cluster::load(global)?);
+    let (job, cluster) = (job_flags::planned_job(global, &args)?, Cluster::load(global)?);
     let state = State::open_existing(&global.state)?;
     let pools = pools_in_force(&cluster, state.as_ref(), &args).await?;
     let capacity = Capacity::new(&pools, &cluster.offerings, None);
-    let work = ReadyWork::of(&spec, state.as_ref(), &capacity).await?;
+    let work = ReadyWork::of(&job.spec, state.as_ref(), &capacity).await?;
     let affordable = work.remaining.map(|remaining| cluster.timing().affordable(remaining));
     let limits = Limits { pools: &pools, offerings: &cluster.offerings, affordable };
 

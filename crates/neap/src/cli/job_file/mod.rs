@@ -1,205 +1,145 @@
-//! Reading a job file into a spec.
+//! Reading a job file into a [`Draft`].
 
-use std::{
-    ops::Range,
-    path::{Path, PathBuf},
-};
+mod keys;
 
-use neap_data::{Format, Location};
-use neap_scheduler::{DataSource, JobSpec, Source, SpecError, StageSpec};
-use neap_types::{Money, Resources};
-use serde::Deserialize;
-use toml::Spanned;
+use std::path::{Path, PathBuf};
+
+use neap_data::Format;
+use neap_scheduler::{Action, Bundle, DataSource, JobSpec, Opaque, Source, SpecError, StageSpec};
+
+pub(crate) use keys::NO_PYTHON;
+use keys::{JobKeys, StageKeys, Words};
 
 use super::{
     Error,
-    job_flags::{name_after, with_default_cpu},
+    given_job::{Draft, Origin},
+    job_flags::name_after,
     paths,
     toml_file::TomlFile,
 };
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct JobKeys {
-    name: Option<Spanned<String>>,
-    #[serde(default)]
-    overwrite: bool,
-    budget: Option<Money>,
-    #[serde(default)]
-    stage: Vec<Spanned<StageKeys>>,
-}
+/// Reads the file at `path`. `base` is the current folder.
+pub(crate) fn read(base: &Path, path: &Path) -> Result<Draft, Error> {
+    let file = TomlFile::read(path, "job file")?;
+    let keys: JobKeys = file.parse_with_hints(keys::hint)?;
+    // A file that comes through a pipe has no folder of its own.
+    let is_piped = !path.is_file() || path.starts_with("/dev");
+    let folder = paths::resolve(base, path.parent().filter(|_| !is_piped).unwrap_or(base));
+    let origin = Origin::file(file);
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct StageKeys {
-    name: Option<Spanned<String>>,
-    command: Spanned<Words>,
-    after: Option<Spanned<Words>>,
-    count: Option<Spanned<u32>>,
-    input: Option<Spanned<Words>>,
-    output: Option<Spanned<String>>,
-    format: Option<Spanned<String>>,
-    shards: Option<Spanned<u32>>,
-    batch_size: Option<Spanned<usize>>,
-    columns: Option<Spanned<Words>>,
-    resources: Option<Spanned<Resources>>,
-    retries: Option<u32>,
-    timeout: Option<Spanned<String>>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(untagged, expecting = "expected a text in quotes, or a list of them")]
-enum Words {
-    One(String),
-    Many(Vec<String>),
-}
-
-fn words(key: Option<&Spanned<Words>>) -> Vec<String> {
-    match key.map(|words| words.get_ref().clone()) {
-        Some(Words::One(word)) => vec![word],
-        Some(Words::Many(words)) => words,
-        None => Vec::new(),
+    let name = keys.name.clone().unwrap_or_else(|| name_after(path.file_stem()));
+    let mut spec = JobSpec {
+        overwrite: keys.overwrite,
+        budget: keys.budget,
+        priority: keys.priority,
+        deadline: keys.deadline.map(|deadline| deadline.0),
+        ..JobSpec::new(name, paths::text(&folder)?, Vec::new())
+    };
+    JobSpec::check_stage_count(keys.stage.len()).map_err(|error| origin.locate(error))?;
+    let mut files = Vec::new();
+    for (position, own) in keys.stage.iter().enumerate() {
+        let reader = StageReader { job: &keys, own, position, folder: folder.clone() };
+        let (stage, shipped) = reader.read().map_err(|error| origin.locate(error))?;
+        spec.stages.push(stage);
+        files.push(shipped);
     }
+    Ok(Draft { spec, files, origin })
 }
 
-fn value<T: Clone>(key: &Option<Spanned<T>>) -> Option<T> {
-    key.as_ref().map(|value| value.get_ref().clone())
-}
-
-fn span<T>(key: &Option<Spanned<T>>) -> Option<Range<usize>> {
-    key.as_ref().map(Spanned::span)
-}
-
-impl StageKeys {
-    fn span_of(&self, key: &str) -> Option<Range<usize>> {
-        match key {
-            "name" => span(&self.name),
-            "command" => Some(self.command.span()),
-            "after" => span(&self.after),
-            "count" => span(&self.count),
-            "input" => span(&self.input),
-            "output" => span(&self.output),
-            "format" => span(&self.format),
-            "shards" => span(&self.shards),
-            "batch_size" => span(&self.batch_size),
-            "columns" => span(&self.columns),
-            "resources" => span(&self.resources),
-            "timeout" => span(&self.timeout),
-            _ => None,
-        }
-    }
-}
-
-struct Reader {
-    file: TomlFile,
+struct StageReader<'a> {
+    job: &'a JobKeys,
+    own: &'a StageKeys,
+    position: usize,
     /// The file's own, which its paths are relative to and its tasks start in.
     folder: PathBuf,
 }
 
-pub(super) fn read(base: &Path, path: &Path) -> Result<JobSpec, Error> {
-    let file = TomlFile::read(path, "job file")?;
-    let keys: JobKeys = file.parse()?;
-    // A file that comes through a pipe has no folder of its own.
-    let is_piped = !path.is_file() || path.starts_with("/dev");
-    let folder = paths::resolve(base, path.parent().filter(|_| !is_piped).unwrap_or(base));
-    let reader = Reader { file, folder };
-
-    let stages = keys.stage.iter().enumerate().map(|(position, it)| reader.stage(position, it));
-    let mut spec = JobSpec {
-        name: value(&keys.name).unwrap_or_else(|| name_after(path.file_stem())),
-        folder: paths::text(&reader.folder)?,
-        overwrite: keys.overwrite,
-        budget: keys.budget,
-        priority: 0,
-        deadline: None,
-        stages: stages.collect::<Result<_, _>>()?,
-    };
-    let locate = |SpecError { stage, key, message }| {
-        let stage = stage.map(|position| &keys.stage[position]);
-        let at = stage.map(|stage| stage.get_ref().span_of(&key).unwrap_or(stage.span()));
-        reader
-            .file
-            .error(at.or(span(&keys.name).filter(|_| key == "name")).unwrap_or(0..0), message)
-    };
-    // The limits are checked first, and the links again once the implied ones are among them.
-    spec.validate().map_err(locate)?;
-    link_readers_to_writers(&mut spec);
-    spec.validate().map_err(locate)?;
-    Ok(spec)
-}
-
-impl Reader {
-    fn stage(&self, position: usize, stage: &Spanned<StageKeys>) -> Result<StageSpec, Error> {
-        let keys = stage.get_ref();
-        let at = |key, message: String| {
-            self.file.error(keys.span_of(key).unwrap_or(stage.span()), message)
+impl StageReader<'_> {
+    /// The stage, and the paths that it ships. Its limits are checked here already, or what stands
+    /// at the top of the file would be copied into every stage however large it is.
+    fn read(&self) -> Result<(StageSpec, Vec<String>), SpecError> {
+        let Self { job, own, position, .. } = *self;
+        let name = own.name.clone().unwrap_or_else(|| format!("stage-{}", position + 1));
+        let output = own.output.as_ref().map(|output| paths::output(&self.folder, output));
+        let variables = job.env.iter().chain(&own.env);
+        let defaults = StageSpec::new(name, self.action()?, self.source()?);
+        let stage = StageSpec {
+            after: own.after.list(),
+            output: output.transpose().map_err(|error| self.error("output", error))?,
+            resources: own.resources.clone().map_or(defaults.resources, |request| request.0),
+            retries: own.retries.unwrap_or(defaults.retries),
+            timeout: own.timeout.map(|timeout| timeout.0),
+            not_before: own.not_before.or(job.not_before).map(|time| time.0),
+            env: variables.map(|(name, value)| (name.clone(), value.0.clone())).collect(),
+            secrets: [job.secrets.list(), own.secrets.list()].concat(),
+            ..defaults
         };
-        if matches!(keys.command.get_ref(), Words::One(text) if text.contains(' ')) {
-            let remedy = r#"write ["program", "argument"], or ["sh", "-c", "..."] for a shell"#;
-            return Err(at("command", format!("a command is a list of words: {remedy}")));
-        }
-        let name = value(&keys.name).unwrap_or_else(|| format!("stage-{}", position + 1));
-        let mut spec = StageSpec::new(name, words(Some(&keys.command)), self.source(keys, &at)?);
-        spec.after = words(keys.after.as_ref());
-        let output = value(&keys.output).map(|output| paths::output(&self.folder, &output));
-        spec.output = output.transpose().map_err(|error| at("output", error.to_string()))?;
-        spec.resources = with_default_cpu(value(&keys.resources).unwrap_or_default());
-        spec.retries = keys.retries.unwrap_or(spec.retries);
-        let timeout = value(&keys.timeout).map(|text| humantime::parse_duration(&text));
-        spec.timeout = timeout.transpose().map_err(|error| {
-            at("timeout", format!("this is not a length of time, such as \"20m\": {error}"))
-        })?;
-        Ok(spec)
+        let files = [job.files.list(), own.files.list()].concat();
+        stage.validate(position)?;
+        Bundle::check_path_count(position, files.len())?;
+        Ok((stage, files))
     }
 
-    fn source(
-        &self,
-        keys: &StageKeys,
-        at: &impl Fn(&'static str, String) -> Error,
-    ) -> Result<Source, Error> {
-        if keys.input.is_none() {
-            let mut of_inputs = ["format", "shards", "batch_size", "columns"].into_iter();
-            return match of_inputs.find(|key| keys.span_of(key).is_some()) {
-                Some(key) => {
-                    Err(at(key, format!("`{key}` needs an `input`: add one, or remove it")))
-                }
-                None => Ok(Source::Count(value(&keys.count).unwrap_or(1))),
-            };
-        }
-        if keys.count.is_some() {
-            return Err(at(
-                "count",
-                "a stage with an `input` is cut by `shards`, not `count`".into(),
-            ));
-        }
-        let inputs = paths::inputs(&self.folder, &words(keys.input.as_ref()));
-        let inputs = inputs.map_err(|error| at("input", error.to_string()))?;
-        let format = value(&keys.format).map_or(Ok(Format::Arrow), |format| format.parse());
-        Ok(Source::Data(DataSource {
-            inputs: inputs.iter().map(ToString::to_string).collect(),
-            columns: words(keys.columns.as_ref()),
-            format: format.map_err(|error| at("format", error.to_string()))?.to_string(),
-            shards: value(&keys.shards),
-            batch_size: value(&keys.batch_size),
-        }))
-    }
-}
-
-/// A stage that reads another's output waits for it, or it would see a part of it.
-fn link_readers_to_writers(spec: &mut JobSpec) {
-    let outputs = spec.outputs().map(|(it, output)| (spec.stages[it].name.clone(), output.into()));
-    let outputs: Vec<(String, PathBuf)> = outputs.collect();
-    for stage in &mut spec.stages {
-        let inputs = stage.data().into_iter().flat_map(|data| &data.inputs);
-        let inputs: Vec<_> =
-            inputs.flat_map(|input| Location::parse(input, Path::new("/"))).collect();
-        for (writer, output) in &outputs {
-            let reads = |input: &Location| {
-                input.covers(output) || input.local_path().is_some_and(|it| it.starts_with(output))
-            };
-            if *writer != stage.name && !stage.after.contains(writer) && inputs.iter().any(reads) {
-                stage.after.push(writer.clone());
+    fn action(&self) -> Result<Action, SpecError> {
+        let StageKeys { command, function, args, .. } = self.own;
+        match (command, function) {
+            (None, None) => Err(self.error(
+                "command",
+                r#"the stage has nothing to run: add command = ["program", "argument"], or a `function`"#,
+            )),
+            (Some(_), Some(_)) => {
+                Err(self.error("function", "a stage has a `command` or a `function`: remove one"))
+            }
+            (Some(_), None) if args.is_some() => Err(self.error(
+                "args",
+                "`args` is for a `function`: put a command's arguments in its own list",
+            )),
+            (Some(Words::One(text)), None) if text.contains(' ') => Err(self.error(
+                "command",
+                r#"a command is a list of words: write ["program", "argument"], or ["sh", "-c", "..."] for a shell"#,
+            )),
+            (Some(words), None) => Ok(words.list().into()),
+            (None, Some(name)) => {
+                let args = Opaque::encode(&args.as_ref().map(|args| &args.0));
+                let args = args.map_err(|error| self.error("args", error))?;
+                Ok(Action::Function { name: name.clone(), args })
             }
         }
+    }
+
+    fn source(&self) -> Result<Source, SpecError> {
+        let StageKeys { input, count, format, shards, batch_size, columns, .. } = self.own;
+        let Some(input) = input else {
+            let of_inputs = [
+                ("format", format.is_some()),
+                ("shards", shards.is_some()),
+                ("batch_size", batch_size.is_some()),
+                ("columns", columns.is_some()),
+            ];
+            return match of_inputs.into_iter().find(|&(_, is_given)| is_given) {
+                Some((key, _)) => {
+                    Err(self.error(key, format!("`{key}` needs an `input`: add one, or remove it")))
+                }
+                None => Ok(Source::Count(count.unwrap_or(1))),
+            };
+        };
+        if count.is_some() {
+            let message = "a stage with an `input` is cut by `shards`, not `count`";
+            return Err(self.error("count", message));
+        }
+        let inputs = paths::inputs(&self.folder, &input.list());
+        let inputs = inputs.map_err(|error| self.error("input", error))?;
+        let format = format.as_ref().map_or(Ok(Format::Arrow), |format| format.parse());
+        Ok(Source::Data(DataSource {
+            inputs: inputs.iter().map(ToString::to_string).collect(),
+            columns: columns.as_ref().map(Words::list).unwrap_or_default(),
+            format: format.map_err(|error| self.error("format", error))?.to_string(),
+            shards: *shards,
+            batch_size: *batch_size,
+        }))
+    }
+
+    fn error(&self, key: &str, message: impl ToString) -> SpecError {
+        SpecError::in_stage(self.position, key, message.to_string())
     }
 }

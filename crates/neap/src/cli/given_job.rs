@@ -1,0 +1,156 @@
+//! A job as a user gave it. The main type is [`GivenJob`].
+
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    path::{Path, PathBuf},
+};
+
+use neap_data::Location;
+use neap_scheduler::{Bundle, JobSpec, SpecError};
+use neap_worker::bundle::{Parcel, Survey};
+
+use super::{Error, toml_file::TomlFile};
+
+/// A valid spec, with the files that it ships and the place that it came from.
+pub(crate) struct GivenJob {
+    pub(crate) spec: JobSpec,
+    parcels: Vec<Parcel>,
+    origin: Origin,
+}
+
+impl GivenJob {
+    /// Stores the shipped files in the artifacts folder. Do this before submitting the spec.
+    pub(crate) fn ship(&self, artifacts: &Path) -> Result<(), Error> {
+        let stored = self.parcels.iter().try_for_each(|parcel| parcel.store(artifacts));
+        stored.map_err(|error| Error::failure(format!("cannot store the shipped files: {error}")))
+    }
+
+    /// A refusal that names the line or the flag at fault.
+    pub(crate) fn locate(&self, error: SpecError) -> Error {
+        self.origin.locate(error)
+    }
+
+    /// Does the same for an error that came from the controller's refusal, and keeps any other.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        error.into_invalid().map_or_else(|other| other, |invalid| self.locate(invalid))
+    }
+}
+
+/// A job that flags may still change. Nothing of it has been checked as a whole.
+pub(crate) struct Draft {
+    pub(crate) spec: JobSpec,
+    /// For each stage, the paths to ship.
+    pub(crate) files: Vec<Vec<String>>,
+    pub(crate) origin: Origin,
+}
+
+impl From<JobSpec> for Draft {
+    fn from(spec: JobSpec) -> Self {
+        Self { files: vec![Vec::new(); spec.stages.len()], spec, origin: Origin::default() }
+    }
+}
+
+impl Draft {
+    /// Checks the job and hashes its files, which never include anything in the `state` folder.
+    pub(crate) fn finish(mut self, state: Option<&Path>) -> Result<GivenJob, Error> {
+        match self.complete(state) {
+            Ok(parcels) => Ok(GivenJob { spec: self.spec, parcels, origin: self.origin }),
+            Err(error) => Err(self.origin.locate(error)),
+        }
+    }
+
+    fn complete(&mut self, state: Option<&Path>) -> Result<Vec<Parcel>, SpecError> {
+        for stage in &mut self.spec.stages {
+            stage.secrets.sort();
+            stage.secrets.dedup();
+        }
+        // The limits are checked first, and the links again once the implied ones are among them.
+        self.spec.validate()?;
+        link_readers_to_writers(&mut self.spec);
+        self.spec.validate()?;
+
+        let mut parcels = Vec::new();
+        for (survey, positions) in self.survey(state)? {
+            let parcel = survey.pack().map_err(|error| {
+                SpecError::in_stage(positions[0], "files", format!("cannot ship {error}"))
+            })?;
+            positions.iter().for_each(|&it| self.spec.stages[it].files = Some(parcel.bundle()));
+            parcels.push(parcel);
+        }
+        Ok(parcels)
+    }
+
+    /// Each different list of paths, with the stages that ship it. No file is read yet, so that a
+    /// mistake in the last list is refused at once.
+    fn survey(&self, state: Option<&Path>) -> Result<Vec<(Survey, Vec<usize>)>, SpecError> {
+        let outputs = self.spec.outputs().map(|(_, output)| Path::new(output));
+        let left_out: Vec<_> = outputs.chain(state).map(PathBuf::from).collect();
+        let mut surveys = BTreeMap::new();
+        for (position, paths) in self.files.iter().enumerate().filter(|(_, it)| !it.is_empty()) {
+            Bundle::check_path_count(position, paths.len())?;
+            if let Entry::Vacant(entry) = surveys.entry(paths) {
+                let survey = Survey::of(Path::new(&self.spec.folder), paths, &left_out);
+                let survey = survey.map_err(|error| {
+                    let key = format!("files.{}", error.path);
+                    SpecError::in_stage(position, key, error.to_string())
+                })?;
+                entry.insert((survey, Vec::new()));
+            }
+            surveys.entry(paths).and_modify(|(_, positions)| positions.push(position));
+        }
+        Ok(surveys.into_values().collect())
+    }
+}
+
+/// Where a job's keys were given.
+#[derive(Default)]
+pub(crate) struct Origin {
+    file: Option<TomlFile>,
+    /// The keys that flags gave, spelt as in [`SpecError::key`].
+    flags: Vec<String>,
+}
+
+impl Origin {
+    pub(super) fn file(file: TomlFile) -> Self {
+        Self { file: Some(file), flags: Vec::new() }
+    }
+
+    pub(super) fn given_by_flag(&mut self, key: impl Into<String>) {
+        self.flags.push(key.into());
+    }
+
+    pub(super) fn locate(&self, error: SpecError) -> Error {
+        let Some(file) = &self.file else { return Error::refused(error.message) };
+        let (key, item) = error.key.split_once('.').unzip();
+        let key = key.unwrap_or(&error.key);
+        let is_flag = |flag: &String| *flag == error.key || flag == key;
+        let is_jobs = error.stage.is_none() || key != "name";
+        let place = file.find(error.stage.map(|position| ("stage", position)), key, item);
+        let adds_to_it = |flag: &String| flag.split('.').next() == Some(key);
+        if (is_jobs && self.flags.iter().any(is_flag))
+            || (!place.has_key && self.flags.iter().any(adds_to_it))
+        {
+            return Error::refused(format!("--{}: {}", key.replace('_', "-"), error.message));
+        }
+        file.error(place.span, error.message)
+    }
+}
+
+/// A stage that reads another's output waits for it, or it would see a part of it.
+fn link_readers_to_writers(spec: &mut JobSpec) {
+    let outputs = spec.outputs().map(|(it, output)| (spec.stages[it].name.clone(), output.into()));
+    let outputs: Vec<(String, PathBuf)> = outputs.collect();
+    for stage in &mut spec.stages {
+        let inputs = stage.data().into_iter().flat_map(|data| &data.inputs);
+        let inputs: Vec<_> =
+            inputs.flat_map(|input| Location::parse(input, Path::new("/"))).collect();
+        for (writer, output) in &outputs {
+            let reads = |input: &Location| {
+                input.covers(output) || input.local_path().is_some_and(|it| it.starts_with(output))
+            };
+            if *writer != stage.name && !stage.after.contains(writer) && inputs.iter().any(reads) {
+                stage.after.push(writer.clone());
+            }
+        }
+    }
+}
