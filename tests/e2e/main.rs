@@ -7,6 +7,7 @@ mod fleet_money;
 mod fleet_plan;
 mod fleet_support;
 mod inspection;
+mod job_files;
 mod kills;
 mod map;
 mod project;

@@ -9,7 +9,7 @@ use neap_data::Location;
 use neap_scheduler::{Bundle, JobSpec, SpecError};
 use neap_worker::bundle::{Parcel, Survey};
 
-use super::{Error, toml_file::TomlFile};
+use super::{Error, paths, toml_file::TomlFile};
 
 /// A valid spec, with the files that it ships and the place that it came from.
 pub(crate) struct GivenJob {
@@ -142,15 +142,34 @@ fn link_readers_to_writers(spec: &mut JobSpec) {
     let outputs: Vec<(String, PathBuf)> = outputs.collect();
     for stage in &mut spec.stages {
         let inputs = stage.data().into_iter().flat_map(|data| &data.inputs);
-        let inputs: Vec<_> =
-            inputs.flat_map(|input| Location::parse(input, Path::new("/"))).collect();
+        let inputs = inputs.flat_map(|input| Location::parse(input, Path::new("/")));
+        let inputs: Vec<_> = inputs.map(Input::new).collect();
         for (writer, output) in &outputs {
-            let reads = |input: &Location| {
-                input.covers(output) || input.local_path().is_some_and(|it| it.starts_with(output))
-            };
-            if *writer != stage.name && !stage.after.contains(writer) && inputs.iter().any(reads) {
+            let is_linked = *writer == stage.name || stage.after.contains(writer);
+            if !is_linked && inputs.iter().any(|input| input.reads(output)) {
                 stage.after.push(writer.clone());
             }
         }
+    }
+}
+
+struct Input {
+    location: Location,
+    /// As it is written, and with its links followed. A glob has none.
+    paths: Option<[PathBuf; 2]>,
+}
+
+impl Input {
+    fn new(location: Location) -> Self {
+        let paths = location.local_path().map(|it| [it.into(), paths::resolve(it, it)]);
+        Self { location, paths }
+    }
+
+    /// Asks the file system only where the paths leave a doubt, as every pair of stages comes here.
+    fn reads(&self, output: &Path) -> bool {
+        let Some(paths) = &self.paths else { return self.location.covers(output) };
+        paths.iter().any(|path| {
+            path.starts_with(output) || (output.starts_with(path) && self.location.covers(output))
+        })
     }
 }

@@ -128,6 +128,9 @@ fn decode(bytes: &[u8]) -> Option<String> {
 
 /// Turns serde's "unknown field `a`, expected one of `b`, `c`" into a suggestion.
 fn improve(message: &str, hint: fn(&str) -> Option<String>) -> String {
+    if message.starts_with("cannot recurse") || message == "recursion limit" {
+        return "this passes the limit of 32 levels of nesting".into();
+    }
     let Some(rest) = message.strip_prefix("unknown field `") else {
         return message
             .replace("expected f64", "expected a number, with no quotes and no currency")
