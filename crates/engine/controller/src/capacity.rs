@@ -2,7 +2,7 @@
 
 use neap_cloud::Offering;
 use neap_protocol::WorkerRange;
-use neap_scheduler::StageSpec;
+use neap_scheduler::{Room, StageSpec};
 use neap_types::{Money, Resources};
 
 use crate::Pool;
@@ -28,7 +28,9 @@ impl Capacity {
     pub fn slots(&self, need: &Resources) -> u64 {
         let per_pool = self.pools.iter().map(|(pool, offerings)| {
             let slots = offerings.iter().map(|offering| {
-                need.copies_in(&offering.resources).saturating_mul(most(pool, offering))
+                Room::new(offering.resources.clone(), None)
+                    .copies(need)
+                    .saturating_mul(most(pool, offering))
             });
             slots.max().unwrap_or(0)
         });

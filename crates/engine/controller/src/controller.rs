@@ -5,13 +5,13 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use neap_cloud::CloudProvider;
 use neap_fleet::{Fleet, FleetError, Timing};
 use neap_protocol::{Api, Environment, WorkerRange};
-use neap_scheduler::{Ledger, Scheduler};
+use neap_scheduler::{Ledger, Scheduler, Settings};
 use neap_storage::{Journal, JournalError, JournalOptions, Storage};
 use neap_types::{Clock, Term};
 
 use crate::{
     DataPlane, Pool,
-    leader::{Handle, Leader},
+    leader::{Core, Handle, Leader},
     pools,
     scales::Scales,
 };
@@ -97,7 +97,7 @@ impl Controller {
             .take_over(term)
             .await?;
         let (journal, fleet) = (Arc::new(journal), Arc::new(fleet));
-        let scheduler = Scheduler::new(ledger, setup.silence, setup.random, setup.clock.now());
+        let scheduler = Scheduler::new(ledger, settings(&leader.setup), setup.clock.now());
         leader.start(scheduler, scales, journal.clone(), fleet.clone());
         Ok(Self { leader, journal, fleet })
     }
@@ -133,28 +133,37 @@ impl Controller {
     /// Takes no more jobs, starts no more tasks, and cuts every client off, so that each looks for the
     /// next leader. Returns once all that it has decided is durable. Machines and their tasks go on.
     pub async fn close(&self) -> Result<(), ControllerError> {
-        let _ = self.leader.with(|core| core.attachments.close());
-        self.journal.durable(self.journal.recorded()).await?;
-        Ok(())
+        let _ = self.leader.with(Core::close);
+        self.flush().await
     }
 
     /// Ends every launched machine, after [`Controller::close`]. Their tasks will run again, and use
     /// no retry. Workers that were started by hand go on.
     pub async fn end_machines(&self) -> Result<(), ControllerError> {
         self.fleet.end_all().await?;
-        self.journal.durable(self.journal.recorded()).await?;
-        Ok(())
+        self.flush().await
     }
 
     /// Takes no more jobs. Ends every machine, unless another command still waits for a job.
     pub async fn shut_down(self) -> Result<Farewell, ControllerError> {
-        let has_guests = self.leader.with(|core| core.attachments.close()).unwrap_or(false);
+        let has_guests = self.leader.with(Core::close).unwrap_or(false);
         if !has_guests {
             self.fleet.end_all().await?;
         }
-        self.journal.durable(self.journal.recorded()).await?;
+        self.flush().await?;
         Ok(if has_guests { Farewell::HandedOver } else { Farewell::Empty })
     }
+
+    async fn flush(&self) -> Result<(), ControllerError> {
+        let _ = self.leader.with(Core::commit);
+        self.journal.durable(self.journal.recorded()).await?;
+        Ok(())
+    }
+}
+
+fn settings(setup: &Setup) -> Settings {
+    let Setup { silence, is_service, keep_jobs, random, .. } = *setup;
+    Settings { silence, runs_standing_jobs: is_service, keep_jobs, random }
 }
 
 impl Drop for Controller {

@@ -3,7 +3,8 @@
 use std::{fmt::Debug, sync::Arc};
 
 use async_trait::async_trait;
-use neap_scheduler::{DataSource, Opaque, Plan, StageSpec};
+use neap_scheduler::{DataSource, Kept, Opaque, Plan, StageSpec};
+use neap_types::Time;
 
 use crate::Folder;
 
@@ -31,6 +32,10 @@ pub trait DataPlane: Debug + Send + Sync + 'static {
 
     /// The objects and versions that a shard reads, for the manifest.
     fn objects(&self, shard: &Opaque) -> Result<Opaque, String>;
+
+    /// Removes the logs and shipped files that no job on record needs. What cannot be removed stays
+    /// for the next time.
+    async fn sweep(&self, _artifacts: &str, _kept: Kept, _now: Time) {}
 
     /// The output folder at a location that has passed [`DataPlane::check`].
     fn folder(&self, location: &str) -> Arc<dyn Folder>;

@@ -1,14 +1,18 @@
 //! The [`DataPlane`] over real files.
 
-use std::{fmt::Write, path::Path, sync::Arc};
+use std::{
+    fmt::Write,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use neap_data::{Dataset, Format, Listing, Location, Object, Shard, decode_schema, encode_schema};
-use neap_scheduler::{DataSource, Opaque, Plan, ShardPlan, StageSpec};
-use neap_types::describe;
+use neap_scheduler::{DataSource, Kept, Opaque, Plan, ShardPlan, StageSpec};
+use neap_types::{Time, describe};
 use sha2::{Digest, Sha256};
 
-use crate::{DataPlane, Folder, PlanError, output::LocalFolder};
+use crate::{DataPlane, Folder, PlanError, artifacts, output::LocalFolder};
 
 /// A shard this large hides a command's start-up, and is still cheap to lose.
 const SHARD_BYTES: u64 = 128 << 20;
@@ -115,6 +119,12 @@ impl DataPlane for Files {
     fn objects(&self, shard: &Opaque) -> Result<Opaque, String> {
         let shard: Shard = shard.decode().map_err(sentence)?;
         Opaque::encode(&shard.objects().collect::<Vec<_>>()).map_err(sentence)
+    }
+
+    async fn sweep(&self, artifacts: &str, kept: Kept, now: Time) {
+        let folder = PathBuf::from(artifacts);
+        let _ =
+            tokio::task::spawn_blocking(move || artifacts::sweep(&folder, &kept, now.into())).await;
     }
 
     fn folder(&self, location: &str) -> Arc<dyn Folder> {

@@ -4,6 +4,7 @@
 //! [`Api`](neap_protocol::Api) that it implements. This crate is internal to Neap.
 
 mod admission;
+mod artifacts;
 mod capacity;
 mod controller;
 mod data_plane;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use neap_cloud::Offering;
 use neap_fleet::instances::{InstanceManager, Records};
 use neap_protocol::{CallError, FleetView, WorkerRange};
-use neap_scheduler::{Event, Job, JobId, JobStatus, Ledger};
+use neap_scheduler::{Change, Event, Job, JobId, JobStatus, Ledger, Scheduler};
 use neap_storage::{Journal, JournalError, JournalOptions, State, Storage};
-use neap_types::{Money, PoolName, Term, Time};
+use neap_types::{PoolName, Term, Time};
 
 use crate::{
     Pool,
@@ -64,7 +64,7 @@ impl Stored {
         let spent = |job: &Job| records.spent(&job.id.account(), now);
         Ok(jobs
             .into_iter()
-            .map(|job| JobStatus { spent: spent(job), ..job.stored_status() })
+            .map(|job| JobStatus { spent: spent(job), ..job.stored_status(now) })
             .collect())
     }
 
@@ -85,23 +85,49 @@ impl Stored {
         Ok(())
     }
 
-    /// As [`Manage::SetBudget`](neap_protocol::Manage::SetBudget).
-    pub async fn set_budget(
+    /// As [`Manage::Update`](neap_protocol::Manage::Update).
+    pub async fn update(
         &self,
         term: Term,
         job: &str,
-        budget: Option<Money>,
+        changes: &[Change],
         now: Time,
+    ) -> Result<JobStatus, StoredError> {
+        self.change_job(term, now, |ledger| {
+            let job = job_to_update(ledger, job, now)?;
+            Ok((
+                job,
+                changes.iter().map(|&change| Event::Changed { job, change, at: now }).collect(),
+            ))
+        })
+        .await
+    }
+
+    /// As [`Manage::Cancel`](neap_protocol::Manage::Cancel). Tasks that the last leader left running
+    /// are stopped by the next.
+    pub async fn cancel(&self, term: Term, job: &str, now: Time) -> Result<JobStatus, StoredError> {
+        self.change_job(term, now, |ledger| {
+            let job = find_job(ledger, job)?;
+            let event = Event::Cancelled { job, replaced: false, at: now };
+            Ok((job, Vec::from_iter(ledger.job(job).filter(|it| it.is_resumable()).map(|_| event))))
+        })
+        .await
+    }
+
+    async fn change_job(
+        &self,
+        term: Term,
+        now: Time,
+        decide: impl FnOnce(&Ledger) -> Result<(JobId, Vec<Event>), CallError>,
     ) -> Result<JobStatus, StoredError> {
         let options = JournalOptions::default().term(term);
         let (journal, mut ledger) =
             Journal::<Ledger>::take_over(self.0.clone(), Ledger::LOG.into(), options).await?;
-        let id = unfinished_job(&ledger, job)?;
-        let event = Event::BudgetSet { job: id, budget };
-        ledger.apply(&event);
-        journal.durable(journal.record([&event])).await?;
-        let status = self.statuses(ledger.job(id), now).await?.pop();
-        Ok(status.ok_or_else(|| no_such_job(job))?)
+        let (job, events) = decide(&ledger)?;
+        events.iter().for_each(|event| ledger.apply(event));
+        journal.durable(journal.record(&events)).await?;
+        let status = self.statuses(ledger.job(job), now).await?.pop();
+        Ok(status.or(ledger.dropped_status(job)).ok_or_else(|| no_such_job(&job.to_string()))?)
     }
 }
 
@@ -111,15 +137,40 @@ pub(crate) fn no_such_job(job: &str) -> CallError {
     ))
 }
 
-/// The job with this number or name, if a new budget could still matter to it.
-pub(crate) fn unfinished_job(ledger: &Ledger, job: &str) -> Result<JobId, CallError> {
-    match ledger.find(job) {
-        Some(job) if job.is_resumable() => Ok(job.id),
-        Some(job) => Err(CallError::Refused(format!(
-            "job {} has ended ({}), so a budget would change nothing: give --budget to the next run",
-            job.id,
-            job.stored_status().state
-        ))),
-        None => Err(no_such_job(job)),
-    }
+/// The job with this number or name. By its number, one that has been dropped is found too.
+pub(crate) fn find_job(ledger: &Ledger, job: &str) -> Result<JobId, CallError> {
+    let dropped = job.parse().ok().filter(|&job| ledger.dropped_status(job).is_some());
+    dropped.or_else(|| Some(ledger.find(job)?.id)).ok_or_else(|| no_such_job(job))
+}
+
+pub(crate) fn update_job(
+    scheduler: &mut Scheduler,
+    now: Time,
+    job: &str,
+    changes: &[Change],
+) -> Result<JobId, CallError> {
+    let job = job_to_update(scheduler.ledger(), job, now)?;
+    changes.iter().for_each(|&change| scheduler.change(now, job, change));
+    Ok(job)
+}
+
+pub(crate) fn cancel_job(
+    scheduler: &mut Scheduler,
+    now: Time,
+    job: &str,
+) -> Result<JobId, CallError> {
+    find_job(scheduler.ledger(), job).inspect(|&job| scheduler.cancel(now, job))
+}
+
+/// The job with this number or name, if a change could still matter to it.
+fn job_to_update(ledger: &Ledger, job: &str, now: Time) -> Result<JobId, CallError> {
+    let id = find_job(ledger, job)?;
+    let state = match ledger.job(id) {
+        Some(job) if !job.has_succeeded() && !job.replaced => return Ok(id),
+        Some(job) => job.stored_status(now).state.to_string(),
+        None => "dropped".to_owned(),
+    };
+    Err(CallError::Refused(format!(
+        "job {id} has ended ({state}), so this would change nothing: give it to the next run"
+    )))
 }

@@ -89,6 +89,8 @@ pub struct Demand {
     pub count: u64,
     /// How long such a task has been seen to take.
     pub duration: Option<Duration>,
+    /// The time in which all should be done. The fleet grows for it, at some cost in boots.
+    pub within: Option<Duration>,
     /// Who pays for them.
     pub account: Option<AccountId>,
 }
@@ -96,7 +98,7 @@ pub struct Demand {
 impl Demand {
     /// `count` tasks of unknown duration.
     pub fn new(resources: Resources, count: u64) -> Self {
-        Self { resources, count, duration: None, account: None }
+        Self { resources, count, duration: None, within: None, account: None }
     }
 }
 

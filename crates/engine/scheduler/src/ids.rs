@@ -1,6 +1,6 @@
 //! Names for jobs and their parts.
 
-use std::{fmt, num::ParseIntError, str::FromStr};
+use std::{fmt, num::ParseIntError, ops::RangeInclusive, str::FromStr};
 
 use neap_types::AccountId;
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,11 @@ impl JobId {
     /// The name under which the fleet charges it.
     pub fn account(self) -> AccountId {
         self.to_string().into()
+    }
+
+    /// Every stage that it could have.
+    pub fn stages(self) -> RangeInclusive<StageId> {
+        StageId { job: self, position: 0 }..=StageId { job: self, position: u16::MAX }
     }
 }
 

@@ -13,15 +13,16 @@ mod scheduler;
 mod spec;
 mod status;
 mod validate;
+mod why;
 
 pub use attempt::{Failure, Finished, Outcome, Product, ProductFile, Progress};
 pub use ids::{AttemptId, JobId, JobKey, StageId, TaskId};
-pub use ledger::{Event, Job, Ledger, Member, Part, Stage};
+pub use ledger::{Blame, Event, Job, Ledger, Member, Part, Span, Stage};
 pub use plan::{Opaque, Plan, ShardPlan};
 pub use room::Room;
 pub use scheduler::{
-    Effect, Order, Publication, PublishOutcome, Restriction, Running, Scheduler, Waiting, Work,
-    WorkerView,
+    Arrival, Effect, Kept, Order, Publication, PublishOutcome, Restriction, Running, Scheduler,
+    Settings, Waiting, Work, WorkerView,
 };
 pub use spec::{Action, Bundle, Change, DataSource, JobSpec, Moment, Source, StageSpec};
 pub use status::{JobState, JobStatus, RowCounts, StageState, StageStatus, Straggler, TaskCounts};

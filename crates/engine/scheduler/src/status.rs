@@ -5,7 +5,7 @@ use std::fmt;
 use neap_types::{AgentId, Money, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, Job, Source, Stage, StageSpec};
+use crate::{Failure, Job, JobId, Source, Stage, StageId, StageSpec};
 
 /// One job at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,7 +92,7 @@ pub enum JobState {
     Failed,
     /// A user cancelled it, or another job took its place.
     Cancelled,
-    /// It is unfinished, and no command is attached or its budget is used up.
+    /// It is unfinished, and nothing runs it or its budget is used up.
     Paused,
 }
 
@@ -123,7 +123,7 @@ pub struct TaskCounts {
     pub succeeded: u64,
     /// Those with no retries left.
     pub failed: u64,
-    /// Those on a worker.
+    /// Those that workers are running.
     pub running: u64,
 }
 
@@ -152,61 +152,77 @@ impl fmt::Display for StageState {
 
 impl Job {
     /// Its status when no controller runs.
-    pub fn stored_status(&self) -> JobStatus {
-        self.status(false, false, |_| 0)
+    pub fn stored_status(&self, now: Time) -> JobStatus {
+        self.status(now, false, false, |_, _| {})
     }
 
     /// `busy` says that it still has attempts to stop or parts to publish, which holds back its end.
+    /// `enliven` adds to each stage of a running job what only the leader knows.
     pub(crate) fn status(
         &self,
-        attached: bool,
+        now: Time,
+        wanted: bool,
         busy: bool,
-        rows_in_progress: impl Fn(u16) -> u64,
+        enliven: impl Fn(StageId, &mut StageStatus),
     ) -> JobStatus {
         let states = self.stage_states();
         let unfinished = states.contains(&StageState::Running);
         let state = match () {
-            () if busy || (unfinished && attached && !self.over_budget) => JobState::Running,
+            () if busy || (unfinished && wanted && !self.over_budget) => JobState::Running,
             () if unfinished => JobState::Paused,
             () if self.cancelled.is_some() => JobState::Cancelled,
             () if self.has_succeeded() => JobState::Succeeded,
             () => JobState::Failed,
         };
-        let is_running = state == JobState::Running;
+        let ended = self.cancelled.or(self.stages.iter().filter_map(|it| it.ended).max());
+        let ended = ended.filter(|_| state != JobState::Running && !unfinished);
         let mut status = JobStatus {
-            job: self.id.to_string(),
-            name: self.spec.name.clone(),
-            state,
-            tasks: TaskCounts::default(),
-            rows: RowCounts::default(),
             budget: self.budget,
-            spent: Money::ZERO,
             over_budget: self.over_budget && state == JobState::Paused,
-            priority: 0,
-            deadline: None,
-            late: false,
-            standing: false,
-            why: String::new(),
-            submitted: self.submitted,
-            ended: (!is_running && !unfinished)
-                .then(|| self.cancelled.or(self.stages.iter().filter_map(|it| it.ended).max()))
-                .flatten(),
-            stages: Vec::new(),
+            priority: self.priority,
+            deadline: self.deadline,
+            late: self.deadline.is_some_and(|deadline| ended.unwrap_or(now) > deadline),
+            standing: self.standing,
+            ended,
+            ..JobStatus::blank(self.id, &self.spec.name, state, self.submitted)
         };
-        for ((id, spec, stage), state) in self.each_stage().zip(states) {
-            let mut stage = StageStatus::of(spec, stage, state);
-            stage.rows.read += rows_in_progress(id.position);
-            if !is_running {
-                stage.tasks.running = 0;
-                stage.state = if state == StageState::Running { StageState::Paused } else { state };
+        for ((id, spec, stage), &stage_state) in self.each_stage().zip(&states) {
+            let mut stage = StageStatus::of(spec, stage, stage_state);
+            stage.why = self.why_not_ready(id.position.into(), &states);
+            if state == JobState::Running {
+                enliven(id, &mut stage);
+            } else if stage_state == StageState::Running {
+                stage.state = StageState::Paused;
             }
             status.add(stage);
         }
+        status.why = self.why(&status, unfinished && wanted);
         status
     }
 }
 
 impl JobStatus {
+    pub(crate) fn blank(id: JobId, name: &str, state: JobState, submitted: Time) -> Self {
+        Self {
+            job: id.to_string(),
+            name: name.to_owned(),
+            state,
+            tasks: TaskCounts::default(),
+            rows: RowCounts::default(),
+            budget: None,
+            spent: Money::ZERO,
+            over_budget: false,
+            priority: 0,
+            deadline: None,
+            late: false,
+            standing: false,
+            why: String::new(),
+            submitted,
+            ended: None,
+            stages: Vec::new(),
+        }
+    }
+
     fn add(&mut self, stage: StageStatus) {
         self.tasks.total += stage.tasks.total;
         self.tasks.succeeded += stage.tasks.succeeded;
@@ -214,7 +230,7 @@ impl JobStatus {
         self.tasks.running += stage.tasks.running;
         self.rows.total += stage.rows.total;
         self.rows.read += stage.rows.read;
-        self.rows.written += stage.rows.written;
+        self.rows.written = self.rows.written.saturating_add(stage.rows.written);
         self.stages.push(stage);
     }
 }
@@ -232,7 +248,7 @@ impl StageStatus {
                 total: total.into(),
                 succeeded: stage.succeeded.into(),
                 failed: stage.failed.into(),
-                running: stage.running.into(),
+                running: 0,
             },
             rows: RowCounts {
                 total: stage.plan.as_ref().map_or(0, |plan| plan.rows),

@@ -1,24 +1,35 @@
 //! Decides whether a request resumes a job, starts a new one or is refused, and claims its outputs.
 
+mod checks;
 mod verdict;
 
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
-use neap_protocol::{AttachRequest, Attached, CallError};
-use neap_scheduler::{JobId, JobKey, JobSpec, Plan, StageId};
-use neap_types::describe;
+use neap_protocol::{AttachRequest, Attached, CallError, Given};
+use neap_scheduler::{JobId, JobKey, JobSpec, Ledger, Plan, Scheduler, StageId, StageSpec};
+use neap_types::{Time, describe};
 
 use crate::{
-    Capacity, Folder, PlanError,
+    Folder, PlanError,
     leader::{Leader, stepped_down},
     output::{Owner, Survey},
+    stored::find_job,
 };
-use verdict::{Case, Verdict, earlier_job};
+use checks::check_and_plan;
+use verdict::{Case, Verdict};
 
 const PUBLISHER_POLL: Duration = Duration::from_millis(5);
 
 /// Each stage's plan, by position, where its input could be looked at.
 type Plans = BTreeMap<usize, Result<Plan, PlanError>>;
+
+/// The work that a request asks for.
+struct Wish {
+    spec: Arc<JobSpec>,
+    standing: bool,
+    /// The job that it is to go on with, if it names one.
+    retries: Option<JobId>,
+}
 
 /// One stage's output folder.
 struct Output {
@@ -33,34 +44,101 @@ fn unusable(location: &str, error: &io::Error) -> CallError {
     CallError::Refused(format!("cannot use the output {location} ({}): {remedy}", describe(error)))
 }
 
-/// The caller must hold the leader's turn to admit. A refusal changes nothing.
-pub(crate) async fn admit(
+/// Finds or makes the request's job, and calls `attach` with it before another request is judged. A
+/// refusal changes nothing.
+pub(crate) async fn admit<T>(
     leader: &Leader,
     request: &AttachRequest,
-) -> Result<(JobId, Attached), CallError> {
-    let AttachRequest { key, given: neap_protocol::Given::Job(spec), .. } = request else {
-        return Err(CallError::Refused("only a job can be given".into()));
+    attach: impl FnOnce(JobId, Attached) -> Result<T, CallError>,
+) -> Result<T, CallError> {
+    let find = || leader.read(|core| find(core.scheduler.ledger(), request))?;
+    let wish = match find()? {
+        Found::Job(job, attached) => {
+            let _turn = leader.admission.lock().await;
+            return attach(job, attached);
+        }
+        Found::Wish(wish) => wish,
     };
-    if let Some(job) = leader.read(|core| Some(core.scheduler.ledger().job_with_key(*key)?.id))? {
-        return Ok((job, Attached::Resumed));
+    // Listing an input may take long, and keeps no other request waiting.
+    let plans = check_and_plan(leader, &wish, request).await?;
+    let _turn = leader.admission.lock().await;
+    leader.read(|core| core.attachments.check_open())??;
+    let (job, attached) = match find()? {
+        Found::Job(job, attached) => (job, attached),
+        Found::Wish(_) => carry_out(leader, request.key, wish, plans).await?,
+    };
+    attach(job, attached)
+}
+
+enum Found {
+    /// The request needs nothing to be recorded.
+    Job(JobId, Attached),
+    Wish(Wish),
+}
+
+fn find(ledger: &Ledger, request: &AttachRequest) -> Result<Found, CallError> {
+    let AttachRequest { key, ref given, standing, .. } = *request;
+    let refuse = |reason| Err(CallError::Refused(reason));
+    match (given, ledger.job_with_key(key)) {
+        (Given::Watch(job), _) => Ok(Found::Job(find_job(ledger, job)?, Attached::Joined)),
+        (Given::Job(spec), Some(job)) if key.is_named() => {
+            match ledger.job(job).and_then(|job| job.spec.difference(spec)) {
+                None => Ok(Found::Job(job, Attached::Joined)),
+                Some(what) => refuse(format!(
+                    "this key belongs to job {job}, and the {what} is not the same as in that one: \
+                     choose another key"
+                )),
+            }
+        }
+        (_, Some(job)) => Ok(Found::Job(job, Attached::Resumed)),
+        (Given::Job(spec), None) => {
+            Ok(Found::Wish(Wish { spec: Arc::new(spec.clone()), standing, retries: None }))
+        }
+        (Given::Retry(job), None) => {
+            let id = find_job(ledger, job)?;
+            match ledger.job(id) {
+                None => refuse(format!("job {id} is old, and has been dropped: give it anew")),
+                Some(job) if job.has_succeeded() => Ok(Found::Job(id, Attached::Joined)),
+                Some(job) if job.replaced => {
+                    refuse(format!("another job has taken the place of job {id}: retry that one"))
+                }
+                Some(job) => {
+                    Ok(Found::Wish(Wish { spec: job.spec.clone(), standing, retries: Some(id) }))
+                }
+            }
+        }
     }
-    let plans = check_and_plan(leader, spec, request).await?;
-    let mut outputs = survey(leader, spec).await?;
-    let verdict = leader.read(|core| {
-        Case { scheduler: &core.scheduler, spec, plans: &plans }.judge(&mut outputs)
-    })?;
-    let spec = Arc::new(spec.clone());
+}
+
+/// The caller must hold the leader's turn to admit.
+async fn carry_out(
+    leader: &Leader,
+    key: JobKey,
+    wish: Wish,
+    plans: Plans,
+) -> Result<(JobId, Attached), CallError> {
+    let mut outputs = survey(leader, &wish.spec).await?;
+    let verdict =
+        leader.read(|core| Case::new(&core.scheduler, &wish, &plans).judge(&mut outputs))?;
+    let Wish { spec, standing, .. } = wish;
     match verdict.map_err(CallError::Refused)? {
         Verdict::Resume { job, first_key, attached } => {
             check_finished_stages(leader, job, &outputs).await?;
             let unclaimed = outputs.iter().filter(|output| output.survey.owner.is_none());
             claim(leader, first_key, unclaimed).await?;
-            leader.with(|core| core.scheduler.resume(job, *key, spec))?;
-            record_plans(leader, job, plans)?;
-            Ok((job, attached))
+            leader.with(|core| {
+                if core.scheduler.ledger().job(job).is_none() {
+                    return Err(CallError::Unavailable(format!("job {job} has just been dropped")));
+                }
+                core.scheduler.resume(leader.now(), job, key, spec, standing);
+                record_plans(&mut core.scheduler, leader.now(), job, plans);
+                Ok((job, attached))
+            })?
         }
         Verdict::Start { replacing } => {
-            cancel(leader, &replacing).await?;
+            if !(replacing.is_empty() && outputs.is_empty()) {
+                replace(leader, &replacing).await?;
+            }
             if !replacing.is_empty() {
                 // They may have published more before they stopped.
                 outputs = survey(leader, &spec).await?;
@@ -73,58 +151,24 @@ pub(crate) async fn admit(
             }
             // An earlier leader may have got as far as the claim with this very request.
             let state = leader.read(|core| core.scheduler.ledger().id())?;
-            let own_claim = state.map(|state| Owner::new(state, *key));
+            let own_claim = state.map(|state| Owner::new(state, key));
             outputs.retain(|output| output.survey.owner != own_claim);
             for Output { location, folder, survey, .. } in &outputs {
                 survey.clear(&**folder).await.map_err(|error| unusable(location, &error))?;
             }
-            claim(leader, *key, outputs.iter()).await?;
-            let job = leader.with(|core| core.scheduler.submit(leader.now(), *key, spec))?;
-            record_plans(leader, job, plans)?;
-            Ok((job, Attached::New))
+            claim(leader, key, outputs.iter()).await?;
+            leader.with(|core| {
+                let job = core.scheduler.submit(leader.now(), key, spec, standing);
+                record_plans(&mut core.scheduler, leader.now(), job, plans);
+                (job, Attached::New)
+            })
         }
     }
 }
 
-/// Plans the stages that are ready from the start, and those that an earlier job has planned, whose
-/// input must be compared.
-async fn check_and_plan(
-    leader: &Leader,
-    spec: &JobSpec,
-    request: &AttachRequest,
-) -> Result<Plans, CallError> {
-    let setup = &leader.setup;
-    spec.validate().map_err(|error| CallError::Refused(error.message))?;
-    let offerings = setup.provider.offerings().await;
-    let offerings = offerings.map_err(|error| CallError::Unavailable(describe(&error)))?;
-    let pools = leader.read(|core| core.scales.pools())?;
-    let capacity = Capacity::new(&pools, &offerings, request.workers);
-    let planned: Vec<_> = leader.read(|core| {
-        let stages = earlier_job(&core.scheduler, spec).into_iter().flat_map(|job| &job.stages);
-        stages.map(|stage| stage.plan.is_some()).collect()
-    })?;
-    let mut plans = Plans::new();
-    for (position, stage) in spec.stages.iter().enumerate() {
-        setup.data.check(stage).and_then(|()| capacity.check(stage)).map_err(CallError::Refused)?;
-        let is_first = stage.after.is_empty();
-        if let Some(source) =
-            stage.data().filter(|_| is_first || planned.get(position) == Some(&true))
-        {
-            match setup.data.plan(source, capacity.slots(&stage.resources)).await {
-                Err(PlanError::Refused(reason)) if is_first => {
-                    return Err(CallError::Refused(reason));
-                }
-                plan => plans.insert(position, plan),
-            };
-        }
-        if let Some(Ok(plan)) = plans.get(&position).filter(|_| is_first) {
-            let mut outputs = spec.outputs().map(|(_, output)| output);
-            outputs
-                .try_for_each(|it| setup.data.check_apart(plan, it))
-                .map_err(CallError::Refused)?;
-        }
-    }
-    Ok(plans)
+/// Whether the stage is ready as soon as its job is submitted.
+fn is_first(stage: &StageSpec) -> bool {
+    stage.after.is_empty() && stage.not_before.is_none()
 }
 
 /// The records of a stage that has succeeded no longer have its tasks, so none of them can run again.
@@ -163,8 +207,8 @@ async fn survey(leader: &Leader, spec: &JobSpec) -> Result<Vec<Output>, CallErro
 }
 
 /// Returns once the jobs can publish nothing more.
-async fn cancel(leader: &Leader, jobs: &[JobId]) -> Result<(), CallError> {
-    leader.with(|core| jobs.iter().for_each(|&job| core.scheduler.cancel(leader.now(), job)))?;
+async fn replace(leader: &Leader, jobs: &[JobId]) -> Result<(), CallError> {
+    leader.with(|core| jobs.iter().for_each(|&job| core.scheduler.replace(leader.now(), job)))?;
     // This also makes a new state's id durable before any folder names it.
     leader.settle().await?;
     while leader.read(|core| jobs.iter().any(|&job| core.scheduler.is_publishing(job)))? {
@@ -190,14 +234,12 @@ async fn claim(
     Ok(())
 }
 
-/// A stage that waits for others is planned when they have succeeded.
-fn record_plans(leader: &Leader, job: JobId, plans: Plans) -> Result<(), CallError> {
-    leader.with(|core| {
-        for (position, plan) in plans {
-            let stage = StageId { job, position: position as u16 };
-            if core.scheduler.ledger().stage(stage).is_some_and(|(spec, _)| spec.after.is_empty()) {
-                core.scheduler.planned(leader.now(), stage, plan.map_err(|it| it.to_string()));
-            }
+/// The other stages are planned when they become ready.
+fn record_plans(scheduler: &mut Scheduler, now: Time, job: JobId, plans: Plans) {
+    for (position, plan) in plans {
+        let stage = StageId { job, position: position as u16 };
+        if scheduler.ledger().stage(stage).is_some_and(|(spec, _)| is_first(spec)) {
+            scheduler.planned(now, stage, plan.map_err(|error| error.to_string()));
         }
-    })
+    }
 }

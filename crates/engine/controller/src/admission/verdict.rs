@@ -3,7 +3,7 @@
 use neap_protocol::{Attached, layout};
 use neap_scheduler::{Job, JobId, JobKey, JobSpec, Scheduler, StageId};
 
-use super::{Output, Plans};
+use super::{Output, Plans, Wish, is_first};
 
 pub(super) enum Verdict {
     Resume {
@@ -19,15 +19,33 @@ pub(super) enum Verdict {
 
 /// A request, and what it is judged against.
 pub(super) struct Case<'a> {
-    pub(super) scheduler: &'a Scheduler,
-    pub(super) spec: &'a JobSpec,
-    pub(super) plans: &'a Plans,
+    scheduler: &'a Scheduler,
+    wish: &'a Wish,
+    spec: &'a JobSpec,
+    plans: &'a Plans,
+    /// Whether a new job may replace what its outputs hold. A retry never destroys a result.
+    overwrites: bool,
 }
 
 /// The newest unfinished job that asks for the same work.
-pub(super) fn earlier_job<'a>(scheduler: &'a Scheduler, spec: &JobSpec) -> Option<&'a Job> {
-    let mut jobs = scheduler.ledger().jobs().rev();
-    jobs.find(|job| job.is_resumable() && job.spec.difference(spec).is_none())
+///
+/// An output says which work is meant. Without one, a job that was submitted or cancelled is not
+/// mistaken for another that runs the same command.
+pub(super) fn earlier_job<'a>(scheduler: &'a Scheduler, wish: &Wish) -> Option<&'a Job> {
+    let has_output = wish.spec.outputs().next().is_some();
+    if wish.retries.is_some() || (wish.standing && !has_output) {
+        return scheduler.ledger().job(wish.retries?).filter(|job| !job.replaced);
+    }
+    scheduler.ledger().unfinished_jobs().rev().find(|job| {
+        let may_be_meant =
+            if has_output { !job.replaced } else { job.is_resumable() && !job.standing };
+        may_be_meant && job.spec.difference(&wish.spec).is_none()
+    })
+}
+
+/// Whether the job could go on if it were given again or retried.
+fn is_open(job: &Job) -> bool {
+    !job.replaced && !job.has_succeeded()
 }
 
 impl Output {
@@ -38,7 +56,7 @@ impl Output {
     /// The job of this state that has claimed the folder.
     fn holder<'a>(&self, scheduler: &'a Scheduler) -> Option<&'a Job> {
         let key = self.survey.owner.filter(|_| !self.is_of_another_state(scheduler))?.key;
-        scheduler.ledger().jobs().rev().find(|job| job.key == key)
+        scheduler.ledger().job(scheduler.ledger().job_with_key(key)?).filter(|job| job.key == key)
     }
 
     /// Tells the survey which files an unfinished owner has published.
@@ -65,15 +83,38 @@ impl Output {
     }
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
+    pub(super) fn new(scheduler: &'a Scheduler, wish: &'a Wish, plans: &'a Plans) -> Self {
+        let overwrites = wish.spec.overwrite && wish.retries.is_none();
+        Self { scheduler, wish, spec: &wish.spec, plans, overwrites }
+    }
+
+    /// Whether the job is being run, or waits for a service to run it.
+    fn is_under_way(&self, job: &Job) -> bool {
+        self.scheduler.is_active(job.id) || (job.standing && job.has_ready_stage())
+    }
+
     pub(super) fn judge(&self, outputs: &mut [Output]) -> Result<Verdict, String> {
         outputs.iter_mut().for_each(|output| output.credit(self.scheduler));
-        let earlier = earlier_job(self.scheduler, self.spec);
+        let earlier = earlier_job(self.scheduler, self.wish);
         if let Some(job) = earlier.filter(|job| self.may_resume(job, outputs)) {
-            let joined = self.scheduler.is_attached(job.id);
+            let joined = self.is_under_way(job);
             outputs.iter().try_for_each(|output| self.check_foreign(output))?;
             let attached = if joined { Attached::Joined } else { Attached::Resumed };
             return Ok(Verdict::Resume { job: job.id, first_key: job.key, attached });
+        }
+        if let Some(job) =
+            earlier.filter(|job| self.wish.retries.is_some() && job.committed_tasks() > 0)
+        {
+            let cause = if self.has_other_input(job) {
+                "its input has changed"
+            } else {
+                "its output is gone"
+            };
+            return Err(format!(
+                "job {} cannot go on, because {cause}: give it anew, with --overwrite to start afresh",
+                job.id
+            ));
         }
         for output in &*outputs {
             self.check_holder(output)?;
@@ -81,16 +122,14 @@ impl Case<'_> {
         }
         self.check_nothing_is_cleared_in_vain(outputs)?;
         let holders = outputs.iter().filter_map(|output| output.holder(self.scheduler));
-        let unfinished = holders
-            .chain(earlier)
-            .filter(|job| job.is_resumable() && !self.scheduler.is_attached(job.id));
+        let unfinished =
+            holders.chain(earlier).filter(|job| is_open(job) && !self.is_under_way(job));
         Ok(Verdict::Start { replacing: unfinished.map(|job| job.id).collect() })
     }
 
     fn may_resume(&self, job: &Job, outputs: &[Output]) -> bool {
         // Repeating a command goes on with its job, even if it has always said to overwrite.
-        let starts_over =
-            self.spec.overwrite && !job.spec.overwrite && !self.scheduler.is_attached(job.id);
+        let starts_over = self.spec.overwrite && !job.spec.overwrite && !self.is_under_way(job);
         let is_held =
             |output: &Output| output.holder(self.scheduler).is_some_and(|it| it.id == job.id);
         let can_be_refilled = |output: &Output| {
@@ -113,8 +152,7 @@ impl Case<'_> {
     }
 
     fn check_nothing_is_cleared_in_vain(&self, outputs: &[Output]) -> Result<(), String> {
-        let first_stages =
-            self.plans.iter().filter(|&(&it, _)| self.spec.stages[it].after.is_empty());
+        let first_stages = self.plans.iter().filter(|&(&it, _)| is_first(&self.spec.stages[it]));
         match first_stages.filter_map(|(_, plan)| plan.as_ref().err()).next() {
             Some(error) if outputs.iter().any(|output| !output.survey.is_empty()) => {
                 Err(format!("{error}. The output is left as it was"))
@@ -125,15 +163,15 @@ impl Case<'_> {
 
     fn check_holder(&self, output: &Output) -> Result<(), String> {
         let (location, holder) = (&output.location, output.holder(self.scheduler));
-        if let Some(job) = holder.filter(|job| self.scheduler.is_attached(job.id)) {
+        if let Some(job) = holder.filter(|job| self.is_under_way(job)) {
             return Err(format!(
-                "the output {location} is in use by job {}, which is running: wait for it, or \
+                "the output {location} is in use by job {}, which is running: wait for it, cancel it, or \
                  choose another folder",
                 job.id
             ));
         }
-        let has_work = |job: &&Job| job.is_resumable() && job.committed_tasks() > 0;
-        let cause = if self.spec.overwrite {
+        let has_work = |job: &&Job| is_open(job) && job.committed_tasks() > 0;
+        let cause = if self.overwrites {
             return Ok(());
         } else if let Some(job) = holder.filter(has_work) {
             let changed = job.spec.difference(self.spec);

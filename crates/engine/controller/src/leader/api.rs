@@ -3,23 +3,13 @@
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
 use neap_protocol::{
-    Api, AttachRequest, CallError, FromWorker, JobUpdate, Manage, Managed, PROTOCOL, ToWorker,
+    Api, AttachRequest, CallError, FromWorker, JobUpdate, Manage, Managed, ToWorker,
 };
 use neap_scheduler::{JobKey, JobStatus};
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::{Handle, attachments::Ticket, links};
-use crate::admission::admit;
-
-pub(super) fn check_protocol(theirs: u32) -> Result<(), String> {
-    if theirs == PROTOCOL {
-        return Ok(());
-    }
-    Err(format!(
-        "the controller speaks protocol {PROTOCOL} and this program speaks {theirs}: use one \
-         version of Neap for both"
-    ))
-}
+use super::{Handle, attachments::Ticket, links, screening::check_protocol};
+use crate::{admission::admit, stored::find_job};
 
 #[async_trait]
 impl Api for Handle {
@@ -37,11 +27,8 @@ impl Api for Handle {
         request: AttachRequest,
     ) -> Result<BoxStream<'static, JobUpdate>, CallError> {
         check_protocol(request.protocol).map_err(CallError::Refused)?;
-        let ticket = Ticket::take(&self.0)?;
-        let turn = self.0.admission.lock().await;
-        let admitted = admit(&self.0, &request).await;
-        let updates = admitted.and_then(|(job, attached)| ticket.attach(job, attached, request));
-        drop(turn);
+        let ticket = Ticket::take(&self.0, &request)?;
+        let updates = admit(&self.0, &request, |job, how| ticket.attach(job, how, &request)).await;
         self.0.read(|core| core.attachments.check_open())??;
         updates
     }
@@ -54,13 +41,10 @@ impl Api for Handle {
         let statuses = self.0.read(|core| {
             let ledger = core.scheduler.ledger();
             let chosen: Vec<_> = match &job {
-                Some(job) => ledger.find(job).into_iter().collect(),
-                None => ledger.jobs().collect(),
+                Some(job) => find_job(ledger, job).into_iter().collect(),
+                None => ledger.jobs().map(|job| job.id).collect(),
             };
-            chosen
-                .into_iter()
-                .filter_map(|job| core.status_with_spend(job.id, self.0.now()))
-                .collect()
+            chosen.into_iter().filter_map(|job| core.status(&self.0, job)).collect()
         })?;
         self.0.settle().await?;
         Ok(statuses)

@@ -1,10 +1,14 @@
-//! The commands that wait for jobs. A job runs only while one of them wants it.
+//! The commands that wait for jobs. One that is not standing runs only while one of them wants it.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{StreamExt, stream::BoxStream};
 use neap_protocol::{
-    AttachRequest, Attached, CallError, Environment, JobUpdate, WorkerCounts, WorkerRange,
+    AttachRequest, Attached, CallError, Environment, Given, JobUpdate, WorkerCounts, WorkerRange,
 };
 use neap_scheduler::{JobId, JobKey};
 use neap_types::Time;
@@ -19,9 +23,20 @@ const UPDATE_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub(crate) struct Attachments {
     last_ticket: u64,
-    /// `None` while a request is being admitted.
-    by_ticket: BTreeMap<u64, Option<Attachment>>,
+    by_ticket: BTreeMap<u64, Attachment>,
+    /// The tickets of the commands that would host the next controller, admitted or not yet.
+    guests: BTreeSet<u64>,
     closed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// The job runs for this command.
+    Wants,
+    /// The command has asked to stop, and only waits for that to be done.
+    Leaves,
+    /// It makes no difference to the job.
+    Follows,
 }
 
 struct Attachment {
@@ -30,8 +45,7 @@ struct Attachment {
     attached: Attached,
     environment: Environment,
     workers: Option<WorkerRange>,
-    /// False once the command has asked to stop, and only waits for that to be done.
-    wants_job: bool,
+    role: Role,
     /// Holds only the latest, so a command that stalls costs no memory.
     updates: watch::Sender<Option<JobUpdate>>,
     next_update: Time,
@@ -47,28 +61,33 @@ impl Delivery {
 }
 
 impl Attachments {
-    /// Says whether any command is still here. From now on none gets a last word, so each must find
-    /// or become the next leader, and that one answers for the machines.
-    pub(crate) fn close(&mut self) -> bool {
+    /// Ends every stream, and says whether a command is among them that hosts. From now on none gets a
+    /// last word, so each must find or become the next leader, and that one answers for the machines.
+    pub(super) fn close(&mut self) -> bool {
         self.closed = true;
-        !self.by_ticket.is_empty()
+        self.by_ticket.clear();
+        !self.guests.is_empty()
     }
 
-    pub(super) fn check_open(&self) -> Result<(), CallError> {
+    pub(crate) fn check_open(&self) -> Result<(), CallError> {
         if self.closed { Err(stepped_down()) } else { Ok(()) }
     }
 
     fn wanting(&self, job: JobId) -> Option<&Attachment> {
-        self.by_ticket.values().flatten().find(|it| it.job == job && it.wants_job)
+        self.guests().find(|it| it.job == job && it.role == Role::Wants)
+    }
+
+    fn guests(&self) -> impl Iterator<Item = &Attachment> {
+        self.guests.iter().filter_map(|ticket| self.by_ticket.get(ticket))
     }
 
     /// The `--workers` of each command.
     pub(super) fn workers(&self) -> Vec<Option<WorkerRange>> {
-        self.by_ticket.values().flatten().map(|it| it.workers).collect()
+        self.guests().map(|it| it.workers).collect()
     }
 
     pub(super) fn forget_workers(&mut self) {
-        self.by_ticket.values_mut().flatten().for_each(|it| it.workers = None);
+        self.by_ticket.values_mut().for_each(|it| it.workers = None);
     }
 
     /// The environment and the `--workers` of the command that the job runs for.
@@ -83,13 +102,21 @@ pub(super) struct Ticket {
     number: u64,
 }
 
+impl Role {
+    fn of(request: &AttachRequest) -> Self {
+        let follows = request.standing || matches!(request.given, Given::Watch(_));
+        if follows { Self::Follows } else { Self::Wants }
+    }
+}
+
 impl Ticket {
-    pub(super) fn take(leader: &Arc<Leader>) -> Result<Self, CallError> {
+    pub(super) fn take(leader: &Arc<Leader>, request: &AttachRequest) -> Result<Self, CallError> {
         let number = leader.with(|Core { attachments, .. }| {
             attachments.check_open().map(|()| {
                 attachments.last_ticket += 1;
-                attachments.by_ticket.insert(attachments.last_ticket, None);
-                attachments.last_ticket
+                let number = attachments.last_ticket;
+                attachments.guests.extend((Role::of(request) == Role::Wants).then_some(number));
+                number
             })
         })??;
         Ok(Self { number, leader: leader.clone() })
@@ -99,24 +126,30 @@ impl Ticket {
         self,
         job: JobId,
         attached: Attached,
-        AttachRequest { key, environment, workers, .. }: AttachRequest,
+        request: &AttachRequest,
     ) -> Result<BoxStream<'static, JobUpdate>, CallError> {
         let (updates, receiver) = watch::channel(None);
-        let (wants_job, next_update) = (true, Time::default());
+        let role = Role::of(request);
         let attachment = Attachment {
             job,
-            key,
+            key: request.key,
             attached,
-            environment,
-            workers,
-            wants_job,
+            environment: request.environment.clone(),
+            workers: request.workers,
+            role,
             updates,
-            next_update,
+            next_update: Time::default(),
         };
         self.leader.with(|core| {
-            core.attachments.by_ticket.insert(self.number, Some(attachment));
-            core.reconsider(&self.leader, job);
-        })?;
+            core.attachments.check_open()?;
+            let replaces = !matches!(request.given, Given::Watch(_));
+            core.take_secrets(&self.leader, job, &request.environment, replaces);
+            core.attachments.by_ticket.insert(self.number, attachment);
+            if role == Role::Wants {
+                core.reconsider(&self.leader, job);
+            }
+            Ok::<_, CallError>(())
+        })??;
         let stream = WatchStream::new(receiver).filter_map(move |update| {
             let _lives_as_long_as_the_stream = &self;
             std::future::ready(update)
@@ -134,10 +167,9 @@ impl Drop for Ticket {
 impl Core {
     pub(super) fn detach(&mut self, leader: &Leader, key: JobKey) {
         let mut job = None;
-        for attachment in
-            self.attachments.by_ticket.values_mut().flatten().filter(|it| it.key == key)
-        {
-            attachment.wants_job = false;
+        let own = self.attachments.by_ticket.values_mut().filter(|it| it.key == key);
+        for attachment in own.filter(|it| it.role == Role::Wants) {
+            attachment.role = Role::Leaves;
             job = Some(attachment.job);
         }
         job.into_iter().for_each(|job| self.reconsider(leader, job));
@@ -145,33 +177,32 @@ impl Core {
 
     /// Queues the updates that are due, and says when the next one is.
     pub(super) fn update_attachments(&mut self, leader: &Leader, now: Time) -> Option<Time> {
-        self.attachments.check_open().ok()?;
         let mut due = Vec::new();
-        for (&ticket, attachment) in &self.attachments.by_ticket {
-            let Some(Attachment { job, wants_job, next_update, .. }) = attachment else { continue };
-            let runs_for_another = !wants_job && self.scheduler.is_attached(*job);
-            let settled = runs_for_another || self.scheduler.is_settled(*job);
+        for (&ticket, &Attachment { job, role, next_update, .. }) in &self.attachments.by_ticket {
+            let settled = match role {
+                Role::Leaves if self.scheduler.is_wanted(job) => true,
+                Role::Follows if self.scheduler.may_go_on_later(now, job) => false,
+                _ => self.scheduler.is_settled(job),
+            };
             // While the journal stalls, updates would only pile up behind it.
-            if settled || (*next_update <= now && self.journal.trouble().is_none()) {
+            if settled || (next_update <= now && self.journal.trouble().is_none()) {
                 due.push((ticket, settled));
             }
         }
         for (ticket, settled) in due {
-            self.update(ticket, settled, now);
+            self.update(leader, ticket, settled, now);
             if settled {
                 self.remove_attachment(leader, ticket);
             }
         }
-        let next = self.attachments.by_ticket.values().flatten().map(|it| it.next_update).min()?;
+        let next = self.attachments.by_ticket.values().map(|it| it.next_update).min()?;
         Some(if next <= now { now + UPDATE_INTERVAL } else { next })
     }
 
-    fn update(&mut self, ticket: u64, settled: bool, now: Time) -> Option<()> {
-        let attachment = self.attachments.by_ticket.get_mut(&ticket)?.as_mut()?;
-        attachment.next_update = now + UPDATE_INTERVAL;
-        let fleet = self.fleet.status();
-        let mut status = self.scheduler.status(attachment.job)?;
-        status.spent = self.fleet.records().spent(&attachment.job.account(), now);
+    fn update(&mut self, leader: &Leader, ticket: u64, settled: bool, now: Time) -> Option<()> {
+        self.attachments.by_ticket.get_mut(&ticket)?.next_update = now + UPDATE_INTERVAL;
+        let attachment = self.attachments.by_ticket.get(&ticket)?;
+        let (fleet, status) = (self.fleet.status(), self.status(leader, attachment.job)?);
         // A wait at a limit is worth a word only while nothing of the job runs or is about to.
         let is_stalled =
             status.tasks.running == 0 && fleet.starting + fleet.stopping == 0 && !settled;
@@ -195,7 +226,9 @@ impl Core {
     }
 
     fn remove_attachment(&mut self, leader: &Leader, ticket: u64) {
-        if let Some(Some(attachment)) = self.attachments.by_ticket.remove(&ticket) {
+        self.attachments.guests.remove(&ticket);
+        let attachment = self.attachments.by_ticket.remove(&ticket);
+        if let Some(attachment) = attachment.filter(|it| it.role != Role::Follows) {
             self.reconsider(leader, attachment.job);
         }
     }
@@ -205,9 +238,10 @@ impl Core {
         self.forget_contexts(job);
         match self.attachments.wanting(job) {
             Some(_) => self.scheduler.attach(job),
-            None => self.scheduler.detach(leader.now(), job),
+            None => self.scheduler.detach(job),
         }
-        if !self.attachments.workers().is_empty() {
+        // A host whose last command has gone is about to end every machine anyway.
+        if leader.setup.is_service || !self.attachments.workers().is_empty() {
             self.apply_limits();
         }
     }

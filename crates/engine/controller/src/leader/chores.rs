@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use neap_protocol::{WorkerRange, layout};
-use neap_scheduler::{AttemptId, Product, Publication, StageId, StageSpec};
+use neap_scheduler::{AttemptId, Kept, Product, Publication, StageId, StageSpec};
 use neap_types::describe;
 
 use super::{Core, Leader};
@@ -17,6 +17,7 @@ pub(super) enum Chore {
     Prepare(StageId, Box<StageSpec>, Option<WorkerRange>),
     Publish(Box<Publisher>),
     Discard { output: String, names: Vec<String> },
+    Sweep(Kept),
 }
 
 impl Chore {
@@ -56,8 +57,10 @@ impl Chore {
                 let Some(source) = spec.data() else { return };
                 // Without offerings the shards follow the input's size alone.
                 let offerings = setup.provider.offerings().await.unwrap_or_default();
-                let Ok(pools) = leader.read(|core| core.scales.pools()) else { return };
+                let look = |core: &Core| (core.scales.pools(), core.scheduler.slots_by_hand(&spec));
+                let Ok((pools, by_hand)) = leader.read(look) else { return };
                 let slots = Capacity::new(&pools, &offerings, workers).slots(&spec.resources);
+                let slots = slots.saturating_add(by_hand);
                 let plan = setup.data.plan(source, slots).await.map_err(|error| error.to_string());
                 let _ = leader.with(|core| core.scheduler.planned(leader.now(), stage, plan));
             }
@@ -66,6 +69,7 @@ impl Chore {
                     (publisher.publication.stage, publisher.run(&*setup.data).await);
                 let _ = leader.with(|core| core.scheduler.published(leader.now(), stage, outcome));
             }
+            Self::Sweep(kept) => setup.data.sweep(&setup.artifacts, kept, leader.now()).await,
             Self::Discard { output, names } => {
                 let folder = setup.data.folder(&output);
                 for name in names {

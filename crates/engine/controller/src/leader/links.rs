@@ -4,16 +4,16 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::BoxStream};
 use neap_protocol::{
-    CallError, FromWorker, Hello, Instruction, Report, StageContext, StageInput, ToWorker, layout,
+    CallError, FromWorker, Hello, Instruction, Report, StageContext, StageInput, ToWorker,
 };
-use neap_scheduler::{Failure, JobId, Order, Outcome, StageId};
+use neap_scheduler::{Arrival, JobId, Member, Order, StageId};
 use neap_types::AgentId;
 use tokio::{
     sync::mpsc,
     time::{sleep, timeout},
 };
 
-use super::{Core, Leader, api::check_protocol};
+use super::{Action, Core, Leader, screening};
 
 /// A worker reads as fast as it is written to, so only a stalled link fills this.
 const OUTBOX_MESSAGES: usize = 1024;
@@ -36,13 +36,14 @@ struct Link {
     described: BTreeMap<StageId, Arc<StageContext>>,
 }
 
-/// An order, bound to the connection that the worker had when it was decided. On a later one the
+/// Orders, bound to the connection that the worker had when they were decided. On a later one the
 /// worker's hello has already settled what it holds.
 pub(super) struct Dispatch {
     agent: AgentId,
     link: u64,
+    /// For the attempts that they start, which are all of one stage.
     context: Option<(StageId, Arc<StageContext>)>,
-    order: Order,
+    orders: Vec<Order>,
 }
 
 pub(super) fn outbox() -> (mpsc::Sender<ToWorker>, mpsc::Receiver<ToWorker>) {
@@ -57,7 +58,7 @@ pub(super) async fn listen(
 ) {
     let mut next = async || timeout(leader.setup.silence, messages.next()).await.ok().flatten();
     let Some(FromWorker::Hello(hello)) = next().await else { return };
-    if let Err(reason) = check_protocol(hello.protocol) {
+    if let Err(reason) = screening::check_hello(&hello) {
         let _ = outbox.try_send(vec![Instruction::Refuse(reason)]);
         return;
     }
@@ -91,8 +92,9 @@ impl Core {
     fn open_link(&mut self, leader: &Leader, hello: Hello, outbox: mpsc::Sender<ToWorker>) -> u64 {
         self.links.last_number += 1;
         let number = self.links.last_number;
-        let Hello { agent, machine, resources, held, .. } = hello;
-        self.scheduler.join(leader.now(), &agent, machine, resources, &held);
+        let Hello { agent, machine, resources, slots, functions, held, seats, .. } = hello;
+        let member = Member { machine, resources, slots, functions, retired: false };
+        self.scheduler.join(leader.now(), &agent, Arrival { member, held, seats });
         self.links.by_agent.insert(agent, Link { number, outbox, described: BTreeMap::new() });
         number
     }
@@ -112,52 +114,67 @@ impl Core {
         number: u64,
         report: Report,
     ) -> bool {
+        let Report { mut finished, running, returned, declined, leaving, interrupted } = report;
         let now = leader.now();
         let Some(link) = self.links.current(agent, number) else { return false };
-        let rows: Vec<_> = report.running.iter().map(|it| (it.attempt, it.rows)).collect();
-        if !self.scheduler.heard(now, agent, &rows) {
+        if !self.scheduler.heard(now, agent, &running) {
             return false;
         }
-        if report.interrupted && self.scheduler.interrupt(agent) {
+        // Outcomes get their own answers. A leader that cannot record what its workers cost must not
+        // keep them alive.
+        let is_owed_answer = finished.is_empty() && self.journal.trouble().is_none();
+        if is_owed_answer && link.outbox.try_send(ToWorker::new()).is_err() {
+            return false;
+        }
+        if interrupted && self.scheduler.interrupt(agent) {
             leader.workload_changed.notify_one();
         }
-        if report.finished.is_empty() {
-            // A leader that cannot record what its workers cost must not keep them alive.
-            return self.journal.trouble().is_some()
-                || link.outbox.try_send(ToWorker::new()).is_ok();
+        for (stage, mut reason) in declined {
+            screening::shorten(&mut reason);
+            self.scheduler.declined(now, agent, stage, reason);
         }
-        for neap_scheduler::Finished(attempt, outcome, _) in report.finished {
-            self.scheduler.finished(now, agent, attempt, confined(outcome));
+        finished.iter_mut().for_each(|it| screening::screen(self.scheduler.ledger(), it));
+        self.scheduler.finished(now, agent, finished);
+        self.scheduler.returned(agent, returned);
+        if leaving {
+            self.scheduler.leaving(agent);
         }
         true
     }
 
-    pub(super) fn dispatch(
-        &mut self,
-        leader: &Leader,
-        agent: &AgentId,
-        order: Order,
-    ) -> Option<Dispatch> {
-        let link = self.links.by_agent.get(agent)?.number;
+    /// Holds the order, with those just before it if they are for the same worker and stage.
+    pub(super) fn dispatch(&mut self, leader: &Leader, agent: AgentId, order: Order) -> Option<()> {
+        let link = self.links.by_agent.get(&agent)?.number;
         let context = match &order {
             Order::Run(attempt, ..) => {
                 Some((attempt.task.stage, self.context(leader, attempt.task.stage)?))
             }
             _ => None,
         };
-        Some(Dispatch { agent: agent.clone(), link, context, order })
+        match self.decided.last_mut() {
+            Some(Action::Dispatch(last))
+                if last.link == link && last.goes_with(context.as_ref()) =>
+            {
+                last.context = last.context.take().or(context);
+                last.orders.push(order);
+            }
+            _ => {
+                self.hold(Action::Dispatch(Dispatch { agent, link, context, orders: vec![order] }))
+            }
+        }
+        Some(())
     }
 
     /// Sends each worker its orders in one message.
     pub(super) fn send(&mut self, dispatches: Vec<Dispatch>) {
         let mut messages = BTreeMap::<_, ToWorker>::new();
-        for Dispatch { agent, link: number, context, order } in dispatches {
+        for Dispatch { agent, link: number, context, orders } in dispatches {
             let Some(link) = self.links.current(&agent, number) else { continue };
             let message = messages.entry((agent, number)).or_default();
             if let Some((stage, context)) = context {
                 link.describe(stage, context, message);
             }
-            message.push(Instruction::Order(order));
+            message.extend(orders.into_iter().map(Instruction::Order));
         }
         for ((agent, number), message) in messages {
             let link = self.links.current(&agent, number);
@@ -169,7 +186,7 @@ impl Core {
 
     /// Makes the job's next orders carry its present spec and environment.
     pub(super) fn forget_contexts(&mut self, job: JobId) {
-        self.links.contexts.retain(|stage, _| stage.job != job);
+        self.links.contexts.extract_if(job.stages(), |_, _| true).for_each(drop);
     }
 
     fn context(&mut self, leader: &Leader, id: StageId) -> Option<Arc<StageContext>> {
@@ -192,13 +209,9 @@ impl Core {
             action: spec.action.clone(),
             files: spec.files.clone(),
             env: spec.env.clone(),
-            secrets: self
-                .attachments
-                .wishes(id.job)?
-                .0
-                .only(spec.secrets.iter().map(String::as_str)),
+            secrets: self.secrets_of(leader, id.job, spec),
             folder: job.spec.folder.clone(),
-            environment: Some(self.attachments.wishes(id.job)?.0.clone()),
+            environment: self.attachments.wishes(id.job).map(|(variables, _)| variables.clone()),
             resources: spec.resources.clone(),
             timeout: spec.timeout,
             input,
@@ -207,6 +220,15 @@ impl Core {
         });
         self.links.contexts.insert(id, context.clone());
         Some(context)
+    }
+}
+
+impl Dispatch {
+    fn goes_with(&self, context: Option<&(StageId, Arc<StageContext>)>) -> bool {
+        self.context
+            .as_ref()
+            .zip(context)
+            .is_none_or(|(ours, theirs)| Arc::ptr_eq(&ours.1, &theirs.1))
     }
 }
 
@@ -221,14 +243,5 @@ impl Link {
         }
         self.described.insert(stage, context.clone());
         message.push(Instruction::Describe(stage, context));
-    }
-}
-
-/// A worker's word is not enough to make the leader write outside an output.
-fn confined(outcome: Outcome) -> Outcome {
-    let Outcome::Succeeded(Some(product)) = &outcome else { return outcome };
-    match product.files.iter().find(|file| !layout::is_publishable(&file.name)) {
-        Some(file) => Outcome::Failed(Failure::new(format!("{:?} cannot be published", file.name))),
-        None => outcome,
     }
 }

@@ -1,16 +1,16 @@
 //! The leader's side of the management calls.
 
 use neap_cloud::Offering;
-use neap_protocol::{CallError, Identity, Manage, Managed, WorkerRange};
-use neap_scheduler::{JobId, JobStatus};
-use neap_types::{Money, PoolName, Time, describe};
+use neap_protocol::{CallError, Identity, Manage, Managed, WorkerRange, WorkerStatus};
+use neap_scheduler::{JobId, JobStatus, Scheduler, WorkerView};
+use neap_types::{PoolName, Resources, describe};
 
 use super::{Core, Leader};
 use crate::{
     Pool,
     fleet_view::fleet_view,
     settings,
-    stored::{no_such_job, unfinished_job},
+    stored::{cancel_job, no_such_job, update_job},
 };
 
 impl Leader {
@@ -22,11 +22,12 @@ impl Leader {
             }
             Manage::ListFleet => self.list_fleet().await,
             Manage::Scale { pool, size } => self.scale(&pool, size).await,
-            Manage::Update { job, changes } => match changes[..] {
-                [neap_scheduler::Change::Budget(budget)] => self.set_budget(&job, budget).await,
-                _ => Err(CallError::Refused("only a budget can be changed".into())),
-            },
-            Manage::Cancel { .. } => Err(CallError::Refused("a job cannot be cancelled".into())),
+            Manage::Update { job, changes } => {
+                self.change_job(|scheduler| update_job(scheduler, self.now(), &job, &changes)).await
+            }
+            Manage::Cancel { job } => {
+                self.change_job(|scheduler| cancel_job(scheduler, self.now(), &job)).await
+            }
             Manage::Identify => Ok(self.identity()),
             Manage::StepDown(term) => {
                 if term == self.term {
@@ -58,6 +59,7 @@ impl Leader {
             let status = core.fleet.status();
             view.unmet = status.unmet.iter().map(ToString::to_string).collect();
             view.problem = status.problem;
+            view.workers = core.scheduler.workers(self.now()).map(worker_status).collect();
             Managed::Fleet(view)
         })
     }
@@ -76,12 +78,14 @@ impl Leader {
         Ok(Managed::Scaled)
     }
 
-    async fn set_budget(&self, job: &str, budget: Option<Money>) -> Result<Managed, CallError> {
+    async fn change_job(
+        &self,
+        change: impl FnOnce(&mut Scheduler) -> Result<JobId, CallError>,
+    ) -> Result<Managed, CallError> {
         let status = self.with(|core| {
             core.attachments.check_open()?;
-            let id = unfinished_job(core.scheduler.ledger(), job)?;
-            core.scheduler.set_budget(id, budget);
-            core.status_with_spend(id, self.now()).ok_or_else(|| no_such_job(job))
+            let job = change(&mut core.scheduler)?;
+            core.status(self, job).ok_or_else(|| no_such_job(&job.to_string()))
         })??;
         self.settle().await?;
         Ok(Managed::Job(status.into()))
@@ -89,8 +93,41 @@ impl Leader {
 }
 
 impl Core {
-    pub(super) fn status_with_spend(&self, job: JobId, now: Time) -> Option<JobStatus> {
-        let spent = self.fleet.records().spent(&job.account(), now);
-        Some(JobStatus { spent, ..self.scheduler.status(job)? })
+    /// The job as a user sees it, with what the fleet has spent on it and is doing for it.
+    pub(super) fn status(&self, leader: &Leader, job: JobId) -> Option<JobStatus> {
+        let now = leader.now();
+        let status = self.scheduler.status(now, job, |need| self.prospect(need))?;
+        Some(JobStatus { spent: self.fleet.records().spent(&job.account(), now), ..status })
+    }
+
+    fn prospect(&self, need: &Resources) -> Option<String> {
+        let (fleet, asked) = (self.fleet.status(), self.attachments.workers());
+        let need = if need.is_empty() { &Resources::cpus(1) } else { need };
+        let unmet = fleet.unmet.iter().find(|unmet| unmet.resources == *need);
+        match (fleet.starting, unmet) {
+            _ if self.scales.pools().iter().all(|pool| pool.size_for(&asked).max == 0) => {
+                Some("no pool may launch one, so start more with `neap worker`".into())
+            }
+            (0, Some(unmet)) => Some(format!("no machine is launched for them: {}", unmet.reason)),
+            (0, None) => fleet.problem,
+            (1, _) => Some("1 machine is starting".into()),
+            (count, _) => Some(format!("{count} machines are starting")),
+        }
+    }
+}
+
+fn worker_status(worker: WorkerView<'_>) -> WorkerStatus {
+    let status = match () {
+        () if !worker.connected => "out-of-touch",
+        () if worker.draining => "draining",
+        () if worker.set_aside => "set-aside",
+        () => "ready",
+    };
+    WorkerStatus {
+        worker: worker.agent.clone(),
+        machine: worker.member.machine.clone(),
+        resources: worker.member.resources.clone(),
+        running: worker.running,
+        status: status.into(),
     }
 }

@@ -5,12 +5,15 @@ mod attachments;
 mod chores;
 mod links;
 mod management;
+mod screening;
+mod secrets;
 mod workload;
 
 use std::{
     collections::VecDeque,
-    fmt,
+    fmt, mem,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use neap_fleet::Fleet;
@@ -21,17 +24,24 @@ use neap_types::{Term, Time};
 use tokio::{
     sync::{Notify, oneshot},
     task::JoinSet,
+    time::Instant,
 };
 
 use crate::{Setup, scales::Scales};
 use attachments::{Attachments, Delivery};
 use chores::Chore;
 use links::{Dispatch, Links};
+use secrets::Secrets;
+
+/// A slower commit is an outage or a freeze, and says nothing about the next.
+const COMMIT_LATENCY_MAX: Duration = Duration::from_secs(1);
 
 /// What all of a controller's tasks share.
 pub(crate) struct Leader {
     pub(crate) setup: Setup,
     term: Term,
+    /// When it began to take over.
+    pub(crate) began: Time,
     /// Empty before the start and after the end, when every call fails.
     core: Mutex<Option<Core>>,
     wake: Notify,
@@ -52,9 +62,20 @@ pub(crate) struct Core {
     links: Links,
     journal: Arc<Journal<Ledger>>,
     fleet: Arc<Fleet>,
-    /// Each waits until its position is durable.
-    held: VecDeque<(Position, Action)>,
+    secrets: Secrets,
+    /// What follows from the events that the scheduler still has.
+    decided: Vec<Action>,
+    held: VecDeque<Batch>,
+    commit_latency: Duration,
     tasks: JoinSet<()>,
+}
+
+/// Actions that wait until a position is durable.
+struct Batch {
+    position: Position,
+    /// When its events were recorded, if it has any.
+    recorded: Option<Instant>,
+    actions: Vec<Action>,
 }
 
 enum Action {
@@ -71,7 +92,16 @@ pub(crate) fn stepped_down() -> CallError {
 impl Leader {
     pub(crate) fn new(setup: Setup, term: Term) -> Self {
         let (core, wake, workload_changed, step_down, admission) = Default::default();
-        Self { setup, term, core, wake, workload_changed, step_down, admission }
+        Self {
+            began: setup.clock.now(),
+            setup,
+            term,
+            core,
+            wake,
+            workload_changed,
+            step_down,
+            admission,
+        }
     }
 
     pub(crate) fn start(
@@ -81,17 +111,21 @@ impl Leader {
         journal: Arc<Journal<Ledger>>,
         fleet: Arc<Fleet>,
     ) {
-        let (attachments, links, held, tasks) = Default::default();
-        let core = Core {
+        let (attachments, links, secrets, decided, held, tasks) = Default::default();
+        let mut core = Core {
             scheduler,
             attachments,
             scales,
             links,
             journal: journal.clone(),
             fleet,
+            secrets,
+            decided,
             held,
+            commit_latency: Duration::ZERO,
             tasks,
         };
+        core.supply_own_secrets(self);
         self.lock().insert(core).spawn(self.clone().pump(journal));
     }
 
@@ -110,12 +144,13 @@ impl Leader {
         self.lock().as_ref().map(look).ok_or_else(stepped_down)
     }
 
-    /// Changes the state, and has the consequences journalled and carried out.
+    /// Changes the state, and has the consequences journalled and carried out. The events go to the
+    /// journal together with the decisions that follow from them, so that both take one commit.
     pub(crate) fn with<T>(&self, change: impl FnOnce(&mut Core) -> T) -> Result<T, CallError> {
         let mut core = self.lock();
         let core = core.as_mut().ok_or_else(stepped_down)?;
         let result = change(core);
-        core.flush(self);
+        core.collect(self);
         self.wake.notify_one();
         Ok(result)
     }
@@ -137,13 +172,13 @@ impl Leader {
             let (deadline, awaited) = {
                 let mut core = self.lock();
                 let Some(core) = core.as_mut() else { return };
-                core.release(&self, durable);
                 let deadline = core.advance(&self);
+                core.release(&self, durable);
                 let outline = Some(core.outline(self.now()));
-                if std::mem::replace(&mut seen, outline) != outline {
+                if mem::replace(&mut seen, outline) != outline {
                     self.workload_changed.notify_one();
                 }
-                (deadline, core.held.front().map(|&(position, _)| position))
+                (deadline, core.held.front().map(|batch| batch.position))
             };
             tokio::select! {
                 biased;
@@ -167,47 +202,80 @@ impl Core {
     }
 
     fn hold(&mut self, action: Action) {
-        self.held.push_back((self.journal.recorded(), action));
+        self.decided.push(action);
     }
 
-    /// Journals the scheduler's events, and queues its effects behind them.
-    fn flush(&mut self, leader: &Leader) {
-        self.journal.record(&self.scheduler.take_events());
+    /// Turns the scheduler's effects into actions, while the state is as it was when they were decided.
+    fn collect(&mut self, leader: &Leader) {
         while let Some(effect) = self.scheduler.poll_effect() {
-            let action = match effect {
+            let chore = match effect {
                 Effect::Order(agent, order) => {
-                    self.dispatch(leader, &agent, order).map(Action::Dispatch)
+                    self.dispatch(leader, agent, order);
+                    continue;
                 }
-                Effect::Prepare(stage) => Chore::prepare(self, stage).map(Action::Run),
-                Effect::Publish(publication) => Chore::publish(self, publication).map(Action::Run),
-                Effect::Discard(attempt, product) => {
-                    Chore::discard(self, attempt, &product).map(Action::Run)
+                Effect::Release(job) => {
+                    self.forget_contexts(job);
+                    self.forget_spent_secrets(job);
+                    continue;
                 }
+                Effect::Prepare(stage) => Chore::prepare(self, stage),
+                Effect::Publish(publication) => Chore::publish(self, publication),
+                Effect::Discard(attempt, product) => Chore::discard(self, attempt, &product),
+                Effect::Sweep(kept) => Some(Chore::Sweep(kept)),
             };
-            action.into_iter().for_each(|action| self.hold(action));
+            self.decided.extend(chore.map(Action::Run));
         }
     }
 
-    /// Makes the decisions that are due, and says when the next ones are.
+    /// Makes the decisions that are due, journals them, and says when the next ones are.
     fn advance(&mut self, leader: &Leader) -> Option<Time> {
         let now = leader.now();
         self.scheduler.advance(now);
-        self.flush(leader);
+        self.collect(leader);
         let next_update = self.update_attachments(leader, now);
+        self.collect(leader);
+        self.commit();
         self.scheduler.next_deadline().into_iter().chain(next_update).min()
+    }
+
+    /// Journals the scheduler's events, and queues the actions behind them.
+    pub(crate) fn commit(&mut self) {
+        let events = self.scheduler.take_events();
+        let position = self.journal.record(&events);
+        if !self.decided.is_empty() {
+            let recorded = (!events.is_empty()).then(Instant::now);
+            self.held.push_back(Batch {
+                position,
+                recorded,
+                actions: mem::take(&mut self.decided),
+            });
+        }
     }
 
     fn release(&mut self, leader: &Arc<Leader>, durable: Position) {
         let mut dispatches = Vec::new();
-        while let Some((_, action)) = self.held.pop_front_if(|(position, _)| *position <= durable) {
-            match action {
-                Action::Dispatch(dispatch) => dispatches.push(dispatch),
-                Action::Deliver(delivery) => delivery.send(),
-                Action::Run(chore) => self.spawn(chore.run(leader.clone())),
-                Action::Reply(reply) => drop(reply.send(())),
+        while let Some(batch) = self.held.pop_front_if(|batch| batch.position <= durable) {
+            if let Some(latency) = batch.recorded.map(|it| it.elapsed().min(COMMIT_LATENCY_MAX)) {
+                self.commit_latency = (self.commit_latency * 7 + latency) / 8;
+                self.scheduler.set_commit_latency(self.commit_latency);
+            }
+            for action in batch.actions {
+                match action {
+                    Action::Dispatch(dispatch) => dispatches.push(dispatch),
+                    Action::Deliver(delivery) => delivery.send(),
+                    Action::Run(chore) => self.spawn(chore.run(leader.clone())),
+                    Action::Reply(reply) => drop(reply.send(())),
+                }
             }
         }
         self.send(dispatches);
+    }
+
+    /// Takes no more jobs, starts and stops no more tasks, and cuts every client off. Says whether one
+    /// of those will lead next if nobody else does.
+    pub(crate) fn close(&mut self) -> bool {
+        self.scheduler.close();
+        self.attachments.close()
     }
 }
 

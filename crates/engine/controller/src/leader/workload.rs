@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use neap_fleet::{Agent, Demand, Mix, Observation, Standing, Task, Workload};
-use neap_scheduler::{JobId, Restriction};
+use neap_scheduler::{JobId, Restriction, Waiting};
 use neap_storage::Position;
 use neap_types::{AccountId, AgentId, Time};
 
-use super::{Core, Handle};
+use super::{Core, Handle, Leader};
 
 impl Core {
     /// Changes whenever an observation would, and is cheap to compare.
@@ -17,22 +17,31 @@ impl Core {
         (self.journal.recorded(), self.links.len(), waiting)
     }
 
-    fn observation(&self, now: Time) -> Observation {
+    fn observation(&mut self, leader: &Leader) -> Observation {
+        let now = leader.now();
+        self.scheduler.expect_machines(self.fleet.status().starting > 0);
         let accounts: BTreeMap<_, _> =
             self.scheduler.budgets().map(|(job, _)| (job, job.account())).collect();
         let account = |job: JobId| accounts.get(&job).cloned().unwrap_or_else(|| job.account());
-        let waiting = self.scheduler.waiting(now).map(|waiting| {
+        // A launched worker is of no use to a function that only a worker started by hand has.
+        let suits_launches = |waiting: &Waiting<'_>| {
+            let stage = self.scheduler.ledger().stage(waiting.stage);
+            let function = stage.and_then(|(spec, _)| spec.action.function());
+            function.is_none_or(|name| leader.setup.functions.contains(name))
+        };
+        let waiting = self.scheduler.waiting(now).filter(suits_launches).map(|waiting| {
             let mut demand = Demand::new(waiting.resources.clone(), waiting.count);
             (demand.duration, demand.account) =
                 (waiting.duration, Some(account(waiting.stage.job)));
+            demand.within = waiting.within;
             demand
         });
-        let agents = self.scheduler.workers().map(|worker| {
+        let agents = self.scheduler.workers(now).map(|worker| {
             let (machine, resources) =
                 (worker.member.machine.clone(), worker.member.resources.clone());
             let mut agent = Agent::idle(worker.agent.clone(), machine, resources);
-            agent.free = worker.free.clone();
-            (agent.busy, agent.connected) = (worker.busy, worker.connected);
+            agent.free = worker.free;
+            (agent.busy, agent.connected) = (worker.running > 0, worker.connected);
             agent.interrupted = worker.interrupted;
             agent.tasks.extend(self.scheduler.running_on(worker.agent).map(|running| {
                 let mut task = Task::new(running.resources.clone(), now.since(running.since));
@@ -53,7 +62,7 @@ impl Core {
 #[async_trait]
 impl Workload for Handle {
     async fn observe(&self) -> Option<Observation> {
-        self.0.read(|core| core.observation(self.0.now())).ok()
+        Some(self.0.lock().as_mut()?.observation(&self.0))
     }
 
     async fn retire(&self, agent: &AgentId) -> bool {

@@ -21,6 +21,9 @@ const GROWTH: f64 = 2.0;
 /// The same for when their slots will be free, or an overrun will end. Erring low keeps tasks waiting.
 const DISTRUST: f64 = 4.0;
 
+/// The part of the time until a deadline that is planned for. The rest is for losses and slow tasks.
+const DEADLINE_SHARE: f64 = 0.75;
+
 /// The slots wanted for `waiting`, beyond those of `running`. All are tasks of one size.
 pub(super) fn slots(waiting: &[&Demand], running: &[&Task], boot: Duration) -> u64 {
     let count = waiting.iter().fold(0u64, |sum, demand| sum.saturating_add(demand.count));
@@ -44,7 +47,17 @@ pub(super) fn slots(waiting: &[&Demand], running: &[&Task], boot: Duration) -> u
     let left = count.saturating_sub(running.iter().map(starts).sum::<f64>() as u64);
     let wanted = left.div_ceil(((worthwhile / each).round() as u64).max(1));
     let probe = if is_cheap { u64::MAX } else { PROBE_MIN.saturating_sub(running.len() as u64) };
-    wanted.max(unmeasured.min(probe))
+    let hurried = waiting.iter().map(|it| slots_for_deadline(it, seconds(it), boot));
+    let hurried = hurried.fold(0, u64::saturating_add).saturating_sub(running.len() as u64);
+    wanted.max(unmeasured.min(probe)).max(hurried)
+}
+
+/// The slots in all that get the tasks done in time, if each takes `seconds`.
+fn slots_for_deadline(demand: &Demand, seconds: f64, boot: Duration) -> u64 {
+    let Some(within) = demand.within else { return 0 };
+    // However late it is, a slot with less than a boot's worth of work would gain next to nothing.
+    let time = within.saturating_sub(boot).mul_f64(DEADLINE_SHARE).max(boot).as_secs_f64();
+    demand.count.div_ceil(((time / seconds.max(0.001)) as u64).max(1))
 }
 
 /// In seconds.
@@ -103,6 +116,17 @@ mod tests {
         assert_eq!(wanted(977, None, (23, 1), 60), 0);
         assert!(wanted(977, None, (23, 60), 60) > 90);
         assert_eq!(wanted(977, None, (23, 330), 60), 977);
+    }
+
+    #[test]
+    fn a_near_deadline_buys_more_slots_and_a_far_one_changes_nothing() {
+        let wanted = |within: u64| {
+            let (duration, within) =
+                (Some(Duration::from_secs(10)), Some(Duration::from_secs(within)));
+            let demand = Demand { duration, within, ..Demand::new(Resources::cpus(1), 900) };
+            slots(&[&demand], &[], Duration::from_secs(60))
+        };
+        assert_eq!([86_400, 460, 0].map(wanted), [10, 30, 150]);
     }
 
     #[test]

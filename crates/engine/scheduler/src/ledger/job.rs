@@ -6,7 +6,7 @@ use neap_types::{Money, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Stage;
-use crate::{JobId, JobKey, JobSpec, StageId, StageSpec, StageState};
+use crate::{Change, JobId, JobKey, JobSpec, StageId, StageSpec, StageState};
 
 /// Enough for every command that may be attached to one job at once.
 const KEYS_MAX: usize = 64;
@@ -22,10 +22,20 @@ pub struct Job {
     pub spec: Arc<JobSpec>,
     /// When it was first submitted.
     pub submitted: Time,
+    /// When it was last given.
+    given: Time,
     /// When it was cancelled.
     pub cancelled: Option<Time>,
+    /// Whether another job has taken its place, so that it can never run again.
+    pub replaced: bool,
+    /// Whether it runs with no command attached.
+    pub standing: bool,
     /// The spec's, unless it has been updated since.
     pub budget: Option<Money>,
+    /// The spec's, unless it has been updated since.
+    pub priority: i32,
+    /// The spec's, unless it has been updated since.
+    pub deadline: Option<Time>,
     /// Whether it has stopped because its budget pays for no more.
     pub over_budget: bool,
     /// One for each stage of the spec.
@@ -35,36 +45,61 @@ pub struct Job {
 }
 
 impl Job {
-    pub(super) fn new(id: JobId, key: JobKey, spec: Arc<JobSpec>, submitted: Time) -> Self {
-        let stages = vec![Stage::default(); spec.stages.len()];
-        let (budget, over_budget) = (spec.budget, false);
+    pub(super) fn new(
+        id: JobId,
+        key: JobKey,
+        spec: Arc<JobSpec>,
+        standing: bool,
+        at: Time,
+    ) -> Self {
         Self {
             id,
             key,
-            spec,
-            submitted,
-            budget,
-            over_budget,
+            submitted: at,
+            given: at,
             cancelled: None,
-            stages,
+            replaced: false,
+            standing,
+            budget: spec.budget,
+            priority: spec.priority,
+            deadline: spec.deadline.map(|deadline| deadline.resolve(at)),
+            over_budget: false,
+            stages: vec![Stage::default(); spec.stages.len()],
             keys: vec![key],
+            spec,
         }
     }
 
-    pub(super) fn resume(&mut self, key: JobKey, spec: Arc<JobSpec>) {
-        if self.keys.len() == KEYS_MAX {
-            self.keys.remove(0);
+    /// Gives the key that it no longer answers to, if there is one.
+    pub(super) fn resume(
+        &mut self,
+        key: JobKey,
+        spec: Arc<JobSpec>,
+        standing: bool,
+        at: Time,
+    ) -> Option<JobKey> {
+        // Repeating an old figure must not undo an update.
+        self.budget = if spec.budget == self.spec.budget { self.budget } else { spec.budget };
+        if spec.priority != self.spec.priority {
+            self.change(Change::Priority(spec.priority), at);
         }
-        self.keys.push(key);
-        // Repeating the old figure must not undo an update.
-        let budget = if spec.budget == self.spec.budget { self.budget } else { spec.budget };
-        self.set_budget(budget);
-        self.spec = spec;
+        if spec.deadline != self.spec.deadline {
+            self.change(Change::Deadline(spec.deadline), at);
+        }
+        (self.spec, self.standing, self.given) = (spec, standing, at);
+        (self.cancelled, self.over_budget) = (None, false);
         self.stages.iter_mut().for_each(Stage::resume);
+        self.keys.push(key);
+        let oldest = self.keys.iter().position(|&key| key != self.key && !key.is_named())?;
+        (self.keys.len() - oldest > KEYS_MAX).then(|| self.keys.remove(oldest))
     }
 
-    pub(super) fn set_budget(&mut self, budget: Option<Money>) {
-        (self.budget, self.over_budget) = (budget, false);
+    pub(super) fn change(&mut self, change: Change, at: Time) {
+        match change {
+            Change::Budget(budget) => (self.budget, self.over_budget) = (budget, false),
+            Change::Priority(priority) => self.priority = priority,
+            Change::Deadline(deadline) => self.deadline = deadline.map(|it| it.resolve(at)),
+        }
     }
 
     /// Each stage: its id, what was asked for, and how far it is.
@@ -78,9 +113,25 @@ impl Job {
         self.stages.iter().all(Stage::has_succeeded)
     }
 
-    /// Whether giving it again would go on with it.
+    /// Whether it has neither succeeded nor been cancelled.
     pub fn is_resumable(&self) -> bool {
         self.cancelled.is_none() && !self.has_succeeded()
+    }
+
+    /// Whether any stage could go on without the job being given again.
+    pub fn has_ready_stage(&self) -> bool {
+        (0..self.stages.len()).any(|position| self.is_ready(position))
+    }
+
+    /// When anything last happened to it.
+    pub(crate) fn last_active(&self) -> Time {
+        let stages = self.stages.iter().flat_map(|it| it.ended.into_iter().chain([it.progressed]));
+        stages.chain(self.cancelled).fold(self.given, Time::max)
+    }
+
+    /// The time before which no task of the stage starts.
+    pub fn not_before(&self, position: usize) -> Option<Time> {
+        self.spec.stages[position].not_before.map(|moment| moment.resolve(self.submitted))
     }
 
     /// Its tasks that have a winner.

@@ -1,7 +1,8 @@
 //! The record of one stage. Tasks that have never run, and finished ones with no files, cost nothing.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+    ops::Range,
     sync::Arc,
     time::Duration,
 };
@@ -9,6 +10,7 @@ use std::{
 use neap_types::{AgentId, Time};
 use serde::{Deserialize, Serialize};
 
+use super::{Blame, Span};
 use crate::{AttemptId, Failure, Plan, Product};
 
 /// How far one stage is.
@@ -30,13 +32,16 @@ pub struct Stage {
     pub(crate) open: BTreeMap<u32, Task>,
     /// The open tasks that are waiting, by the time from which they may run.
     queue: BTreeSet<(Time, u32)>,
+    /// The attempts that workers have, queued ones included.
     pub(crate) running: u32,
     pub(crate) succeeded: u32,
     pub(crate) failed: u32,
     pub(crate) rows_read: u64,
     pub(crate) rows_written: u64,
     /// The time that all winners took.
-    busy_millis: u64,
+    busy_micros: u64,
+    /// When it last got a winner.
+    pub(super) progressed: Time,
 }
 
 /// A task's winner.
@@ -54,7 +59,10 @@ pub struct Part {
 pub(crate) struct Task {
     pub(crate) attempts: u32,
     pub(crate) failures: u32,
+    /// The workers that were lost while it ran on them.
     pub(crate) losses: u32,
+    /// The workers that were lost while they had it, running or not.
+    pub(crate) exposures: u32,
     pub(crate) status: TaskStatus,
 }
 
@@ -71,6 +79,12 @@ pub(crate) enum TaskStatus {
     },
     /// It has no retries left.
     Failed,
+}
+
+impl Task {
+    fn new(attempts: u32, status: TaskStatus) -> Self {
+        Self { attempts, failures: 0, losses: 0, exposures: 0, status }
+    }
 }
 
 impl TaskStatus {
@@ -92,17 +106,25 @@ impl Stage {
         self.plan.is_some() && self.next == self.tasks() && self.open.is_empty()
     }
 
-    /// The task to start next and its next attempt. Retries go first, so that a doomed stage ends soon.
-    pub(crate) fn next_to_start(&self, now: Time) -> Option<(u32, u32)> {
-        match self.queue.first() {
-            Some(&(from, index)) if from <= now => Some((index, self.open[&index].attempts + 1)),
-            _ => (self.next < self.tasks()).then_some((self.next, 1)),
-        }
+    /// The started task whose turn it is to be tried again.
+    pub(crate) fn due_task(&self, now: Time) -> Option<(u32, &Task)> {
+        let &(_, index) = self.queue.first().filter(|&&(from, _)| from <= now)?;
+        Some((index, self.open.get(&index)?))
     }
 
-    /// How many tasks could start now.
-    pub(crate) fn startable(&self, now: Time) -> u64 {
-        u64::from(self.tasks() - self.next) + self.queue.range(..=(now, u32::MAX)).count() as u64
+    /// How many started tasks could be tried again now.
+    pub(crate) fn due_tasks(&self, now: Time) -> u64 {
+        (self.queue.len() - self.resting_tasks(now)) as u64
+    }
+
+    /// How many tasks are sitting out a back-off.
+    pub(crate) fn resting_tasks(&self, now: Time) -> usize {
+        self.queue.range((now + Duration::from_millis(1), 0)..).count()
+    }
+
+    /// The tasks that have never been started.
+    pub(crate) fn fresh_tasks(&self) -> Range<u32> {
+        self.next..self.tasks()
     }
 
     /// When the next back-off ends.
@@ -111,7 +133,7 @@ impl Stage {
     }
 
     pub(crate) fn mean_duration(&self) -> Option<Duration> {
-        self.busy_millis.checked_div(self.succeeded.into()).map(Duration::from_millis)
+        self.busy_micros.checked_div(self.succeeded.into()).map(Duration::from_micros)
     }
 
     /// The number of the task's latest attempt, where that is still known.
@@ -121,21 +143,40 @@ impl Stage {
     }
 
     pub(super) fn start(&mut self, attempt: AttemptId, agent: AgentId, since: Time) {
-        let index = attempt.task.index;
-        self.next = self.next.max(index + 1);
-        self.open_task(index, attempt.number).attempts = attempt.number;
-        self.set_status(index, Some(TaskStatus::Running { agent, since }));
+        let (index, status) = (attempt.task.index, TaskStatus::Running { agent, since });
+        if index >= self.next {
+            self.next = index + 1;
+            self.running += 1;
+            self.open.insert(index, Task::new(attempt.number, status));
+        } else {
+            self.open_task(index, attempt.number).attempts = attempt.number;
+            self.set_status(index, Some(status));
+        }
     }
 
-    pub(super) fn accept(&mut self, attempt: AttemptId, product: Option<&Product>, at: Time) {
+    pub(super) fn accept(
+        &mut self,
+        attempts: Span,
+        product: Option<&Product>,
+        micros: u64,
+        at: Time,
+    ) {
+        self.progressed = at;
+        // A rewrite says nothing about how long the stage's tasks take.
+        if self.united.is_none() {
+            self.busy_micros = self.busy_micros.saturating_add(micros);
+        }
+        attempts.iter().for_each(|attempt| self.accept_one(attempt, product));
+    }
+
+    fn accept_one(&mut self, attempt: AttemptId, product: Option<&Product>) {
         let index = attempt.task.index;
         let status = self.set_status(index, None);
         let replaces = self.parts.contains_key(&index);
-        if let (false, Some(TaskStatus::Running { since, .. })) = (replaces, status) {
+        if let (false, Some(TaskStatus::Running { .. })) = (replaces, status) {
             self.succeeded += 1;
-            self.busy_millis += at.since(since).as_millis() as u64;
             self.rows_read += self.shard_rows(index);
-            self.rows_written += product.map_or(0, |product| product.rows);
+            self.rows_written = self.rows_written.saturating_add(product.map_or(0, |it| it.rows));
         }
         if let Some(mut product) = product.cloned() {
             // Nearly all parts have one schema of some kilobytes, so neighbours share its text.
@@ -154,9 +195,17 @@ impl Stage {
         self.open.entry(index).and_modify(|task| task.failures += 1);
     }
 
-    pub(super) fn lose(&mut self, index: u32, charged: bool) {
+    pub(super) fn lose(&mut self, index: u32, blame: Blame) {
         self.set_status(index, Some(TaskStatus::Queued { from: Time::default(), adoptable: true }));
-        self.open.entry(index).and_modify(|task| task.losses += u32::from(charged));
+        self.open.entry(index).and_modify(|task| {
+            task.losses += u32::from(blame == Blame::Running);
+            task.exposures += u32::from(blame != Blame::None);
+        });
+    }
+
+    pub(super) fn take_back(&mut self, AttemptId { task, number }: AttemptId) {
+        self.set_status(task.index, Some(TaskStatus::QUEUED));
+        self.open.entry(task.index).and_modify(|task| task.attempts = number - 1);
     }
 
     pub(super) fn revoke(&mut self, index: u32) {
@@ -195,7 +244,7 @@ impl Stage {
         }
         let mut held_back = Vec::new();
         for (&index, task) in &mut self.open {
-            (task.failures, task.losses) = (0, 0);
+            (task.failures, task.losses, task.exposures) = (0, 0, 0);
             if matches!(
                 task.status,
                 TaskStatus::Failed | TaskStatus::Queued { adoptable: false, .. }
@@ -214,27 +263,23 @@ impl Stage {
     }
 
     fn open_task(&mut self, index: u32, attempts: u32) -> &mut Task {
-        let task = Task { attempts, failures: 0, losses: 0, status: TaskStatus::QUEUED };
-        self.open.entry(index).or_insert(task)
+        self.open.entry(index).or_insert(Task::new(attempts, TaskStatus::QUEUED))
     }
 
     /// Moves or closes an open task, keeping the queue and the counts in step. Gives the old status.
     fn set_status(&mut self, index: u32, status: Option<TaskStatus>) -> Option<TaskStatus> {
-        let old = self.open.get(&index)?.status.clone();
-        match old {
+        let Entry::Occupied(mut task) = self.open.entry(index) else { return None };
+        match task.get().status {
             TaskStatus::Running { .. } => self.running -= 1,
             TaskStatus::Queued { from, .. } => drop(self.queue.remove(&(from, index))),
             TaskStatus::Failed => self.failed -= 1,
         }
+        let Some(status) = status else { return Some(task.remove().status) };
         match status {
-            Some(TaskStatus::Running { .. }) => self.running += 1,
-            Some(TaskStatus::Queued { from, .. }) => drop(self.queue.insert((from, index))),
-            Some(TaskStatus::Failed) => self.failed += 1,
-            None => drop(self.open.remove(&index)),
+            TaskStatus::Running { .. } => self.running += 1,
+            TaskStatus::Queued { from, .. } => drop(self.queue.insert((from, index))),
+            TaskStatus::Failed => self.failed += 1,
         }
-        if let Some((task, status)) = self.open.get_mut(&index).zip(status) {
-            task.status = status;
-        }
-        Some(old)
+        Some(std::mem::replace(&mut task.get_mut().status, status))
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use neap_types::{MachineId, Money};
+use neap_types::{AgentId, MachineId, Money};
 
-use super::{Order, Scheduler};
+use super::Scheduler;
 use crate::{Event, Job, JobId};
 
 /// What a job's budget allows, as worked out by whoever knows the prices.
@@ -21,14 +21,11 @@ pub struct Restriction {
 }
 
 impl Scheduler {
-    /// Gives the job another budget, and lets it go on if the last one had stopped it.
-    pub fn set_budget(&mut self, job: JobId, budget: Option<Money>) {
-        self.record(Event::BudgetSet { job, budget });
-    }
-
     /// The budget of each job that may run.
     pub fn budgets(&self) -> impl Iterator<Item = (JobId, Option<Money>)> {
-        self.attached.iter().filter_map(|&job| Some((job, self.ledger.job(job)?.budget)))
+        self.attached
+            .union(&self.active)
+            .filter_map(|&job| Some((job, self.ledger.job(job)?.budget)))
     }
 
     /// Takes in what the job's budget allows. Until then, a job that has one uses no launched machine.
@@ -37,23 +34,23 @@ impl Scheduler {
         if restriction.exhausted && self.may_run(job) && self.ledger.job(job).is_some_and(is_out) {
             self.record(Event::OverBudget { job });
         }
-        let mut stops = Vec::new();
-        for (agent, worker) in &mut self.workers {
-            if worker.machine.as_ref().is_some_and(|machine| restriction.vacate.contains(machine)) {
-                let own: Vec<_> = worker.attempts().filter(|it| it.task.stage.job == job).collect();
-                let told = own.into_iter().filter(|&attempt| worker.begin_stopping(attempt));
-                stops.extend(told.map(|attempt| (agent.clone(), attempt)));
-            }
-        }
-        for (agent, attempt) in stops {
-            self.order(&agent, Order::Stop(attempt));
+        let must_leave = |agent: &&AgentId| {
+            let machine = self.workers.get(*agent).and_then(|it| it.member.machine.as_ref());
+            machine.is_some_and(|machine| restriction.vacate.contains(machine))
+        };
+        let lanes = self.pulses.range(job.stages()).flat_map(|(&stage, pulse)| {
+            pulse.agents.iter().filter(must_leave).map(move |agent| (agent.clone(), stage))
+        });
+        for (agent, stage) in lanes.collect::<Vec<_>>() {
+            self.stop_lane(&agent, stage);
         }
         self.confinements.insert(job, restriction.confined_to);
+        self.look_everywhere();
     }
 
-    /// Whether a command waits for the job, and its budget has not stopped it.
+    /// Whether the job is wanted, and its budget has not stopped it.
     pub(super) fn may_run(&self, job: JobId) -> bool {
-        self.is_attached(job) && self.ledger.job(job).is_some_and(|job| !job.over_budget)
+        self.is_wanted(job) && self.ledger.job(job).is_some_and(|job| !job.over_budget)
     }
 
     /// A worker with no machine was started by hand, and costs nothing.

@@ -1,11 +1,11 @@
 //! What the scheduler asks of its driver, and what the driver answers.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use neap_types::AgentId;
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Opaque, Part, Product, StageId};
+use crate::{AttemptId, JobId, Opaque, Part, Product, StageId};
 
 /// Something to do once every event emitted before it is durable.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +18,21 @@ pub enum Effect {
     Publish(Publication),
     /// Remove the staged files of an attempt that can never win.
     Discard(AttemptId, Product),
+    /// Forget what was kept for running the job, which has stopped or is gone.
+    Release(JobId),
+    /// Remove the logs and shipped files of all other jobs.
+    Sweep(Kept),
+}
+
+/// What the jobs that are still on record need of the artifacts location.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kept {
+    /// Their numbers.
+    pub jobs: BTreeSet<JobId>,
+    /// This job and later ones came after the list was made, and are kept too.
+    pub next_job: JobId,
+    /// The hashes of their shipped files.
+    pub bundles: BTreeSet<String>,
 }
 
 /// What a worker is told.

@@ -5,23 +5,48 @@ use std::time::Duration;
 use neap_types::{AgentId, Time};
 
 use super::{Effect, Order, Scheduler};
-use crate::{AttemptId, Event, Failure, Outcome, Product, ledger::Task};
+use crate::{AttemptId, Blame, Event, Failure, Finished, Outcome, Product, ledger::Task};
 
 const BACK_OFF_FIRST: Duration = Duration::from_millis(250);
 const BACK_OFF_MAX: Duration = Duration::from_secs(30);
-/// High enough that spot interruptions alone never reach it.
-const LOSSES_MAX: u32 = 20;
+/// High enough that a task does not reach it by bad luck, as its neighbours on those workers might.
+const LOSSES_MAX: u32 = 10;
+/// A worker's word for how long an attempt took counts up to this: about a year.
+const MICROS_MAX: u64 = 1 << 45;
 
 impl Scheduler {
-    /// Takes in how an attempt ended. A repeat, or the outcome of a refused attempt, changes nothing.
-    pub fn finished(&mut self, now: Time, agent: &AgentId, attempt: AttemptId, outcome: Outcome) {
-        let held = self.workers.get_mut(agent).is_some_and(|worker| worker.release(attempt));
+    /// Takes in how attempts ended. A repeat, or the outcome of a refused attempt, changes nothing.
+    pub fn finished(&mut self, now: Time, agent: &AgentId, mut report: Vec<Finished>) {
+        report.iter_mut().for_each(|Finished(.., micros)| *micros = MICROS_MAX.min(*micros));
+        for alike in report.chunk_by(|a, b| a.0.task.stage == b.0.task.stage) {
+            let stage = alike[0].0.task.stage;
+            if let Some(lane) = self.workers.get_mut(agent).and_then(|it| it.lanes.get_mut(&stage))
+            {
+                lane.progressed = now;
+                self.shares.charge(stage.job, &lane.resources, alike.iter().map(|it| it.2).sum());
+            }
+        }
+        for finished in report {
+            self.take_outcome(now, agent, finished);
+        }
+    }
+
+    fn take_outcome(
+        &mut self,
+        now: Time,
+        agent: &AgentId,
+        Finished(attempt, outcome, micros): Finished,
+    ) {
+        let held = self.release(agent, attempt);
         let counts = held && self.is_unfinished(attempt.task.stage);
+        let duration = Duration::from_micros(micros);
         match outcome {
-            Outcome::Succeeded(product) if counts => self.accept(now, attempt, product),
-            Outcome::Failed(failure) if counts => self.fail(now, attempt, failure),
+            Outcome::Succeeded(product) if counts => {
+                self.accept(now, agent, attempt, product, duration)
+            }
+            Outcome::Failed(failure) if counts => self.fail(now, agent, attempt, failure, duration),
             Outcome::Succeeded(Some(product)) if held => self.reject(now, attempt, product),
-            _ if held => self.record(Event::Lost { attempt, charged: false }),
+            _ if held => self.record(Event::Lost { attempts: attempt.into(), blame: Blame::None }),
             Outcome::Succeeded(Some(product)) if self.is_superseded(attempt) => {
                 self.effects.push_back(Effect::Discard(attempt, product));
             }
@@ -30,19 +55,28 @@ impl Scheduler {
         self.order(agent, Order::Acknowledge(attempt));
     }
 
-    pub(super) fn lose_with_worker(&mut self, now: Time, attempt: AttemptId, charged: bool) {
-        if charged && self.task(attempt).is_some_and(|task| task.losses + 1 >= LOSSES_MAX) {
+    pub(super) fn lose_with_worker(&mut self, now: Time, attempt: AttemptId, blame: Blame) {
+        if blame == Blame::Running
+            && self.task(attempt).is_some_and(|it| it.losses + 1 >= LOSSES_MAX)
+        {
             let cause = format!(
                 "its worker was lost {LOSSES_MAX} times while it ran; it may be using up the \
                  machine's memory"
             );
             self.give_up(now, attempt, Failure::new(cause));
         } else {
-            self.record(Event::Lost { attempt, charged });
+            self.record(Event::Lost { attempts: attempt.into(), blame });
         }
     }
 
-    fn accept(&mut self, now: Time, attempt: AttemptId, product: Option<Product>) {
+    fn accept(
+        &mut self,
+        now: Time,
+        agent: &AgentId,
+        attempt: AttemptId,
+        product: Option<Product>,
+        duration: Duration,
+    ) {
         if let Some(product) = &product
             && let Err(cause) = self.enter_part(attempt.task, product)
         {
@@ -50,7 +84,15 @@ impl Scheduler {
             self.effects.push_back(Effect::Discard(attempt, product.clone()));
             return;
         }
-        self.record(Event::Accepted { attempt, product, at: now });
+        if let Some(worker) = self.workers.get_mut(agent) {
+            worker.health.succeed();
+        }
+        if let Some(pulse) = self.pulses.get_mut(&attempt.task.stage) {
+            pulse.measure(duration);
+            pulse.failed_on.remove(&attempt.task.index);
+        }
+        let micros = duration.as_micros() as u64;
+        self.record(Event::Accepted { attempts: attempt.into(), product, micros, at: now });
     }
 
     /// Turns down a success whose stage has ended. It is recorded as failed and not as lost, so that
@@ -60,14 +102,22 @@ impl Scheduler {
         self.effects.push_back(Effect::Discard(attempt, product));
     }
 
-    fn fail(&mut self, now: Time, attempt: AttemptId, failure: Failure) {
+    fn fail(
+        &mut self,
+        now: Time,
+        agent: &AgentId,
+        attempt: AttemptId,
+        mut failure: Failure,
+        duration: Duration,
+    ) {
         let retries = self.ledger.stage(attempt.task.stage).map_or(0, |(spec, _)| spec.retries);
         let failures = self.task(attempt).map_or(0, |task| task.failures);
-        if failures < retries {
-            self.record(Event::Failed {
-                attempt,
-                retry_at: Some(now + back_off(attempt, failures)),
-            });
+        if let Some(tasks) = self.note_failure(now, agent, attempt.task, &failure.cause, duration) {
+            failure.cause += &format!(" (the first {tasks} tasks all failed this way)");
+            self.give_up(now, attempt, failure);
+        } else if failures < retries {
+            let retry_at = Some(now + back_off(attempt, failures));
+            self.record(Event::Failed { attempt, retry_at });
         } else {
             self.give_up(now, attempt, failure);
         }
@@ -92,7 +142,7 @@ impl Scheduler {
         })
     }
 
-    fn task(&self, attempt: AttemptId) -> Option<&Task> {
+    pub(super) fn task(&self, attempt: AttemptId) -> Option<&Task> {
         self.ledger.stage(attempt.task.stage)?.1.open.get(&attempt.task.index)
     }
 }

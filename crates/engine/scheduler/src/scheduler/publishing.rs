@@ -122,8 +122,7 @@ impl Scheduler {
 
     /// Whether any of the job's winners are being published, or are about to be.
     pub fn is_publishing(&self, job: JobId) -> bool {
-        let stages = StageId { job, position: 0 }..=StageId { job, position: u16::MAX };
-        self.desks.range(stages).any(|(_, desk)| desk.busy || !desk.unpublished.is_empty())
+        self.desks.range(job.stages()).any(|(_, desk)| desk.busy || !desk.unpublished.is_empty())
     }
 
     /// Notes a winner to be published, unless another task has left a file of the same name.
@@ -170,7 +169,7 @@ impl Scheduler {
         self.desks.retain(|&id, desk| {
             let job = self.ledger.job(id.job).filter(|job| job.cancelled.is_none());
             let Some((_, stage)) = job.and(self.ledger.stage(id)) else { return desk.busy };
-            let is_wanted = stage.ended.is_none() && self.attached.contains(&id.job);
+            let is_wanted = stage.ended.is_none() && self.active.contains(&id.job);
             self.effects.extend(desk.next_publication(id, stage, is_wanted).map(Effect::Publish));
             is_wanted || desk.busy || stage.running > 0
         });

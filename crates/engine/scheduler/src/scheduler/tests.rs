@@ -8,6 +8,8 @@ use neap_types::{Money, Resources, Term, Time};
 use crate::*;
 
 const SILENCE: Duration = Duration::from_secs(10);
+const SETTINGS: Settings =
+    Settings { silence: SILENCE, runs_standing_jobs: true, keep_jobs: None, random: 7 };
 const STAGE: StageId = StageId { job: JobId(1), position: 0 };
 
 /// A scheduler, and the ledger that its events alone would rebuild.
@@ -34,7 +36,7 @@ fn leaving(name: &str) -> Outcome {
 impl Scene {
     fn new() -> Self {
         let now = Time::from_millis(1000);
-        let scheduler = Scheduler::new(Ledger::default(), SILENCE, 7, now);
+        let scheduler = Scheduler::new(Ledger::default(), SETTINGS, now);
         Self { scheduler, replayed: Ledger::default(), now }
     }
 
@@ -58,19 +60,21 @@ impl Scene {
     fn submit(&mut self, stage: StageSpec) {
         let spec = JobSpec::new("j", "/", vec![stage]);
         let key = JobKey(self.scheduler.ledger().jobs().count() as u64);
-        let job = self.scheduler.submit(self.now, key, Arc::new(spec));
+        let job = self.scheduler.submit(self.now, key, Arc::new(spec), false);
         self.scheduler.attach(job);
     }
 
     fn join(&mut self, agent: &str, resources: &str, held: &[AttemptId]) {
         let (resources, held) = (resources.parse().unwrap(), held.iter().copied().collect());
-        self.scheduler.join(self.now, &agent.into(), None, resources, &held);
+        let member = Member { resources, ..Member::default() };
+        self.scheduler.join(self.now, &agent.into(), Arrival { member, held, seats: Vec::new() });
     }
 
     /// A worker on a launched machine of the same name.
     fn launch(&mut self, name: &str, resources: &str) {
         let (machine, resources) = (Some(name.into()), resources.parse().unwrap());
-        self.scheduler.join(self.now, &name.into(), machine, resources, &BTreeSet::new());
+        let member = Member { machine, resources, ..Member::default() };
+        self.scheduler.join(self.now, &name.into(), Arrival { member, ..Arrival::default() });
     }
 
     fn restrict(&mut self, budget: u64, machines: &[&str], vacate: &[&str], exhausted: bool) {
@@ -81,7 +85,11 @@ impl Scene {
     }
 
     fn finish(&mut self, agent: &str, attempt: AttemptId, outcome: Outcome) {
-        self.scheduler.finished(self.now, &agent.into(), attempt, outcome);
+        self.scheduler.finished(
+            self.now,
+            &agent.into(),
+            vec![Finished(attempt, outcome, 1_000_000)],
+        );
     }
 
     /// Lets time pass with the leader awake, and only these workers heard.
@@ -110,15 +118,16 @@ impl Scene {
         self.commit();
         let snapshot =
             serde_json::from_str(&serde_json::to_string(&self.replayed).unwrap()).unwrap();
-        self.scheduler = Scheduler::new(snapshot, SILENCE, 8, self.now);
+        self.scheduler = Scheduler::new(snapshot, SETTINGS, self.now);
     }
 
     #[track_caller]
     fn check(&mut self, expected: &str) {
         self.commit();
         let name = |it: AttemptId| format!("{}:{}.{}", it.task.stage.job, it.task.index, it.number);
-        let lines =
-            std::iter::from_fn(|| self.scheduler.poll_effect()).map(|effect| match effect {
+        let lines = std::iter::from_fn(|| self.scheduler.poll_effect())
+            .filter(|it| !matches!(it, Effect::Release(_)))
+            .map(|effect| match effect {
                 Effect::Order(agent, Order::Run(it, ..)) => format!("{agent}: run {}", name(it)),
                 Effect::Order(agent, Order::Stop(it)) => format!("{agent}: stop {}", name(it)),
                 Effect::Order(agent, Order::Acknowledge(it)) => {
@@ -137,7 +146,7 @@ impl Scene {
     }
 
     fn state(&self) -> JobState {
-        self.scheduler.status(STAGE.job).unwrap().state
+        self.scheduler.status(self.now, STAGE.job, |_| None).unwrap().state
     }
 }
 
@@ -163,7 +172,7 @@ fn a_machine_gets_the_tasks_that_it_was_bought_for() {
 #[test]
 fn a_job_with_a_budget_runs_only_where_it_is_allowed_to() {
     let mut scene = Scene::with_job(stage(9, "cpu=1"));
-    scene.scheduler.set_budget(STAGE.job, Some(Money::from_nanos(5)));
+    scene.scheduler.change(scene.now, STAGE.job, Change::Budget(Some(Money::from_nanos(5))));
     scene.launch("dear", "cpu=1");
     scene.launch("paid", "cpu=1");
     scene.join("free", "cpu=1", &[]);
@@ -177,7 +186,7 @@ fn a_job_with_a_budget_runs_only_where_it_is_allowed_to() {
 #[test]
 fn a_job_pauses_on_its_present_budget_only_and_goes_on_with_a_higher_one() {
     let mut scene = Scene::with_job(stage(9, "cpu=1"));
-    scene.scheduler.set_budget(STAGE.job, Some(Money::from_nanos(5)));
+    scene.scheduler.change(scene.now, STAGE.job, Change::Budget(Some(Money::from_nanos(5))));
     scene.restrict(4, &[], &[], true);
     assert_eq!(scene.state(), JobState::Running);
     scene.restrict(5, &[], &[], true);
@@ -186,7 +195,7 @@ fn a_job_pauses_on_its_present_budget_only_and_goes_on_with_a_higher_one() {
     scene.join("a", "cpu=1", &[]);
     scene.check("");
     assert!(scene.state() == JobState::Paused && scene.scheduler.is_settled(STAGE.job));
-    scene.scheduler.set_budget(STAGE.job, Some(Money::from_nanos(6)));
+    scene.scheduler.change(scene.now, STAGE.job, Change::Budget(Some(Money::from_nanos(6))));
     scene.check("a: run 1:0.1");
 }
 
@@ -227,7 +236,7 @@ fn waiting_tasks_take_no_room_in_the_ledger() {
     let mut scene = Scene::with_job(stage(TASKS_MAX, "cpu=1"));
     scene.join("a", "cpu=1", &[]);
     scene.check("a: run 1:0.1");
-    assert!(serde_json::to_string(&scene.replayed).unwrap().len() < 1000);
+    assert!(serde_json::to_string(&scene.replayed).unwrap().len() < 2000);
 }
 
 #[test]
@@ -262,7 +271,7 @@ fn one_loss_makes_one_new_attempt_and_uses_no_retry() {
 #[test]
 fn a_task_that_keeps_taking_its_worker_down_fails() {
     let mut scene = Scene::with_job(stage(1, "cpu=1"));
-    for number in 1..=20 {
+    for number in 1..=10 {
         assert_eq!(scene.state(), JobState::Running);
         scene.join(&format!("w{number}"), "cpu=1", &[]);
         scene.commit();
@@ -404,7 +413,7 @@ fn each_task_is_accepted_once_through_random_losses_and_restarts() {
                     _ => {}
                 }
             }
-            assert!(scene.scheduler.workers().all(|it| it.free.fits(&Resources::cpus(2))));
+            assert!(scene.scheduler.workers(scene.now).all(|it| it.free.fits(&Resources::cpus(2))));
             if scene.state() == JobState::Succeeded {
                 break;
             }
@@ -418,9 +427,9 @@ impl Scene {
     /// The tasks accepted since the last commit.
     fn accepted(&self) -> Vec<u32> {
         let index = |event: &Event| match event {
-            Event::Accepted { attempt, .. } => Some(attempt.task.index),
+            Event::Accepted { attempts, .. } => Some(attempts.iter().map(|it| it.task.index)),
             _ => None,
         };
-        self.scheduler.events.iter().filter_map(index).collect()
+        self.scheduler.events.iter().filter_map(index).flatten().collect()
     }
 }

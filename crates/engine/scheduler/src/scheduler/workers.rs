@@ -1,208 +1,94 @@
-//! Workers joining, returning, falling silent and leaving.
+//! Workers joining, returning, falling silent and leaving, and the attempts that they hold.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
+use std::{collections::BTreeSet, time::Duration};
+
+use neap_types::{AgentId, Resources, Time};
+
+use super::{
+    Order, Scheduler, Worker,
+    lane::{Lane, Start},
 };
+use crate::{AttemptId, Blame, Event, Member, Progress, StageId, ledger::TaskStatus};
 
-use neap_types::{AgentId, MachineId, Resources, Time};
+/// A worker that has declined a stage is asked again after this, in case a disk has been mounted.
+const DECLINE_LASTS: Duration = Duration::from_secs(30);
 
-use super::{Order, Scheduler};
-use crate::{AttemptId, Event, Member, StageId, ledger::TaskStatus};
-
-/// The fleet says it within milliseconds, unless it is in trouble.
-const MIX_PATIENCE: Duration = Duration::from_secs(2);
-
-/// What the leader alone knows of a member.
-#[derive(Debug)]
-pub(super) struct Worker {
-    pub(super) machine: Option<MachineId>,
-    pub(super) total: Resources,
-    pub(super) free: Resources,
-    attempts: BTreeMap<AttemptId, Holding>,
-    /// Refused attempts that it has yet to stop. They use an unknown share of it.
-    strays: BTreeSet<AttemptId>,
-    /// How many tasks of each size its machine was bought for, once that has been said.
-    mix: Option<Vec<(Resources, u64)>>,
-    joined: Time,
-    connected: bool,
-    interrupted: bool,
-    draining: bool,
-    retired: bool,
-    heard: Time,
-}
-
-#[derive(Debug)]
-struct Holding {
-    /// Kept here because resuming may change the stage's request.
-    resources: Resources,
-    since: Time,
-    rows_read: u64,
-    stopping: bool,
-}
-
-/// A worker that is not retired, as the fleet sees it.
-#[derive(Clone, Copy, Debug)]
-pub struct WorkerView<'a> {
-    /// Names this life of the process.
-    pub agent: &'a AgentId,
-    /// Its machine and what it offers.
-    pub member: &'a Member,
-    /// What no task is using.
-    pub free: &'a Resources,
-    /// Whether it has any attempt.
-    pub busy: bool,
-    /// Whether it is in touch.
-    pub connected: bool,
-    /// Whether its machine is about to be taken back.
-    pub interrupted: bool,
-}
-
-/// An attempt on a worker.
-#[derive(Clone, Copy, Debug)]
-pub struct Running<'a> {
-    /// Whose it is.
-    pub stage: StageId,
-    /// What it uses.
-    pub resources: &'a Resources,
-    /// When it started.
-    pub since: Time,
-    /// How long the stage's tasks have taken on average.
-    pub duration: Option<Duration>,
-}
-
-impl Worker {
-    fn expected(member: &Member, now: Time) -> Self {
-        Self {
-            machine: member.machine.clone(),
-            mix: None,
-            joined: now,
-            interrupted: false,
-            total: member.resources.clone(),
-            free: member.resources.clone(),
-            attempts: BTreeMap::new(),
-            strays: BTreeSet::new(),
-            connected: false,
-            draining: false,
-            retired: member.retired,
-            heard: now,
-        }
-    }
-
-    pub(super) fn takes_work(&self) -> bool {
-        self.connected && !self.draining && !self.retired && self.strays.is_empty()
-    }
-
-    pub(super) fn is_busy(&self) -> bool {
-        !self.attempts.is_empty()
-    }
-
-    pub(super) fn attempts(&self) -> impl Iterator<Item = AttemptId> {
-        self.attempts.keys().copied()
-    }
-
-    /// Whether it has just come from a launch, and has yet to hear what it was bought for.
-    pub(super) fn awaits_mix(&self, now: Time) -> bool {
-        self.machine.is_some() && self.mix.is_none() && now < self.joined + MIX_PATIENCE
-    }
-
-    /// Whether it was bought for more tasks of this size than it has.
-    pub(super) fn has_planned_room(&self, need: &Resources) -> bool {
-        let planned =
-            self.mix.iter().flatten().filter(|(size, _)| size == need).map(|(_, count)| count);
-        let held = || self.attempts.values().filter(|it| it.resources == *need).count() as u64;
-        let planned: u64 = planned.sum();
-        planned > 0 && planned > held()
-    }
-
-    pub(super) fn hold(&mut self, attempt: AttemptId, resources: &Resources, since: Time) {
-        let holding =
-            Holding { resources: resources.clone(), since, rows_read: 0, stopping: false };
-        self.attempts.insert(attempt, holding);
-        self.free.subtract(resources, 1);
-    }
-
-    /// Whether it held the attempt.
-    pub(super) fn release(&mut self, attempt: AttemptId) -> bool {
-        self.strays.remove(&attempt);
-        let Some(holding) = self.attempts.remove(&attempt) else { return false };
-        if self.free.iter().count() == self.total.iter().count() {
-            self.free.add(&holding.resources, 1);
-        } else {
-            // A resource ran out, perhaps past zero if a request grew under running attempts.
-            self.free.clone_from(&self.total);
-            self.attempts.values().for_each(|other| self.free.subtract(&other.resources, 1));
-        }
-        true
-    }
-
-    /// Whether the worker has yet to be told to stop the attempt.
-    pub(super) fn begin_stopping(&mut self, attempt: AttemptId) -> bool {
-        let holding = self.attempts.get_mut(&attempt).filter(|_| self.connected);
-        holding.is_some_and(|holding| !std::mem::replace(&mut holding.stopping, true))
-    }
+/// What a worker says as it connects.
+#[derive(Clone, Debug, Default)]
+pub struct Arrival {
+    /// What it offers.
+    pub member: Member,
+    /// Every attempt that it has queued or running, or whose outcome it has not had acknowledged.
+    pub held: BTreeSet<AttemptId>,
+    /// How many attempts of a stage it may run at once; all of them if the stage is not named.
+    pub seats: Vec<(StageId, u32)>,
 }
 
 impl Scheduler {
-    /// Takes in a worker that has connected, for the first time or again. `held` is every attempt
-    /// that it is running or whose outcome it has not had acknowledged.
-    pub fn join(
-        &mut self,
-        now: Time,
-        agent: &AgentId,
-        machine: Option<MachineId>,
-        resources: Resources,
-        held: &BTreeSet<AttemptId>,
-    ) {
-        let member = Member { machine, resources, retired: false };
-        let mut worker = self.workers.remove(agent).unwrap_or_else(|| {
+    /// Takes in a worker that has connected, for the first time or again.
+    pub fn join(&mut self, now: Time, agent: &AgentId, Arrival { member, held, seats }: Arrival) {
+        if !self.workers.contains_key(agent) {
             self.record(Event::Joined { agent: agent.clone(), member: member.clone() });
-            Worker::expected(&member, now)
-        });
+            self.add_worker(now, agent.clone(), member);
+        }
+        let Some(worker) = self.workers.get_mut(agent) else { return };
         (worker.connected, worker.heard) = (true, now);
         worker.strays.clear();
-        worker.attempts.values_mut().for_each(|holding| holding.stopping = false);
-
-        let undelivered = worker.attempts.keys().filter(|attempt| !held.contains(attempt));
-        for attempt in undelivered.copied().collect::<Vec<_>>() {
-            worker.release(attempt);
-            self.record(Event::Lost { attempt, charged: false });
+        for lane in worker.lanes.values_mut() {
+            (lane.stopping, lane.is_recalled, lane.progressed) = (BTreeSet::new(), false, now);
         }
-        for &attempt in held {
-            if worker.attempts.contains_key(&attempt) {
-                continue;
-            }
-            match self.adoptable(attempt).filter(|need| !worker.retired && need.fits(&worker.free))
-            {
-                Some(need) => {
-                    worker.hold(attempt, need, now);
-                    self.record(Event::Started { attempt, agent: agent.clone(), at: now });
-                    let job = attempt.task.stage.job;
-                    if !self.is_attached(job) {
-                        self.winding_down.entry(job).or_insert(now);
-                    }
-                }
-                None => {
-                    worker.strays.insert(attempt);
-                    self.order(agent, Order::Stop(attempt));
-                }
+        let is_retired = worker.member.retired;
+        let undelivered: Vec<_> = worker.attempts().filter(|it| !held.contains(it)).collect();
+        let unknown: Vec<_> = held.into_iter().filter(|&it| !worker.holds(it)).collect();
+        for attempt in undelivered {
+            self.release(agent, attempt);
+            self.record(Event::Lost { attempts: attempt.into(), blame: Blame::None });
+        }
+        for &(stage, seats) in &seats {
+            self.limit_seats(agent, stage, seats);
+        }
+        for attempt in unknown {
+            let seats = seats.iter().find(|(stage, _)| *stage == attempt.task.stage);
+            if is_retired || !self.adopt(now, agent, attempt, seats.map_or(u32::MAX, |it| it.1)) {
+                self.workers.get_mut(agent).map(|worker| worker.strays.insert(attempt));
+                self.order(agent, Order::Stop(attempt));
             }
         }
-        if worker.retired {
+        if is_retired {
             self.order(agent, Order::Leave);
         }
-        self.workers.insert(agent.clone(), worker);
+        self.changed.insert(agent.clone());
     }
 
-    /// Notes a sign of life, and the input rows that running attempts have been given so far. False
-    /// if the worker has been given up and must join again.
-    pub fn heard(&mut self, now: Time, agent: &AgentId, rows_read: &[(AttemptId, u64)]) -> bool {
+    /// Notes a sign of life, and how far the worker's running attempts are. False if it has been given
+    /// up and must join again.
+    pub fn heard(&mut self, now: Time, agent: &AgentId, running: &[Progress]) -> bool {
         let Some(worker) = self.workers.get_mut(agent) else { return false };
         worker.heard = now;
-        for (attempt, rows) in rows_read {
-            worker.attempts.entry(*attempt).and_modify(|holding| holding.rows_read = *rows);
+        for &Progress { attempt, rows, millis } in running {
+            let lane = worker.lanes.get_mut(&attempt.task.stage).filter(|it| it.holds(attempt));
+            let since = Time::from_millis(now.as_millis().saturating_sub(millis));
+            lane.map(|lane| {
+                lane.started.insert(attempt.task.index, Start { since, rows_read: rows })
+            });
         }
         true
+    }
+
+    /// Takes back attempts that the worker has not started and never will.
+    pub fn returned(&mut self, agent: &AgentId, mut attempts: Vec<AttemptId>) {
+        attempts.sort_unstable();
+        for attempt in attempts {
+            if self.release(agent, attempt) {
+                self.record(Event::Returned { attempts: attempt.into() });
+            }
+        }
+    }
+
+    /// Gives the worker no more of the stage for a while. The reason follows "it".
+    pub fn declined(&mut self, now: Time, agent: &AgentId, stage: StageId, reason: String) {
+        let worker = self.workers.get_mut(agent).filter(|_| self.pulses.contains_key(&stage));
+        worker.map(|worker| worker.declined.insert(stage, (reason, now + DECLINE_LASTS)));
     }
 
     /// Gives the worker nothing more until it joins again. Its attempts stay its own for now.
@@ -217,25 +103,35 @@ impl Scheduler {
         self.workers.get_mut(agent).is_some_and(|it| !std::mem::replace(&mut it.interrupted, true))
     }
 
+    /// Notes that the worker's process is ending, and dismisses it if it has nothing left to report.
+    pub fn leaving(&mut self, agent: &AgentId) {
+        self.drain(agent);
+        self.workers.entry(agent.clone()).and_modify(|worker| worker.leaving = true);
+        self.retire(agent);
+    }
+
     /// Notes how many tasks of each size the worker's machine was bought for.
     pub fn prefer(&mut self, agent: &AgentId, mix: Vec<(Resources, u64)>) {
         self.workers.entry(agent.clone()).and_modify(|worker| worker.mix = Some(mix));
+        self.changed.insert(agent.clone());
     }
 
     /// Gives the worker no new tasks, so that it can be retired once it has finished its own.
     pub fn drain(&mut self, agent: &AgentId) {
         self.workers.entry(agent.clone()).and_modify(|worker| worker.draining = true);
+        self.changed.insert(agent.clone());
     }
 
     /// Closes the worker to work unless it has some, and says whether it is closed.
     pub fn retire(&mut self, agent: &AgentId) -> bool {
-        let Some(worker) = self.workers.get_mut(agent).filter(|it| !it.retired) else {
+        let Some(worker) = self.workers.get_mut(agent).filter(|it| !it.member.retired) else {
             return true;
         };
         if worker.is_busy() {
             return false;
         }
-        worker.retired = true;
+        worker.member.retired = true;
+        self.shares.leave(&worker.member.resources);
         self.record(Event::Retired { agent: agent.clone() });
         self.order(agent, Order::Leave);
         true
@@ -243,38 +139,10 @@ impl Scheduler {
 
     /// Takes the worker's attempts away and closes it to work.
     pub fn evict(&mut self, now: Time, agent: &AgentId) {
-        let Some(worker) = self.workers.get_mut(agent) else { return };
-        worker.free.clone_from(&worker.total);
         // One that is still in touch is being ended on purpose.
-        let is_blameless = worker.interrupted || worker.connected;
-        let attempts = std::mem::take(&mut worker.attempts);
-        self.lose_all(now, attempts, is_blameless);
+        let is_meant = self.workers.get(agent).is_some_and(|worker| worker.connected);
+        self.lose_all(now, agent, is_meant);
         self.retire(agent);
-    }
-
-    /// The workers that are not retired.
-    pub fn workers(&self) -> impl Iterator<Item = WorkerView<'_>> {
-        self.workers.iter().filter(|(_, worker)| !worker.retired).filter_map(|(agent, worker)| {
-            Some(WorkerView {
-                agent,
-                member: self.ledger.members().get(agent)?,
-                free: &worker.free,
-                busy: worker.is_busy(),
-                connected: worker.connected,
-                interrupted: worker.interrupted,
-            })
-        })
-    }
-
-    /// The attempts on one worker.
-    pub fn running_on(&self, agent: &AgentId) -> impl Iterator<Item = Running<'_>> {
-        let attempts = self.workers.get(agent).into_iter().flat_map(|worker| &worker.attempts);
-        attempts.map(|(attempt, holding)| Running {
-            stage: attempt.task.stage,
-            resources: &holding.resources,
-            since: holding.since,
-            duration: self.ledger.stage(attempt.task.stage).and_then(|(_, it)| it.mean_duration()),
-        })
     }
 
     /// Gives the last leader's workers time to return, with their attempts.
@@ -283,67 +151,168 @@ impl Scheduler {
             if member.retired {
                 self.record(Event::Left { agent });
             } else {
-                self.workers.insert(agent, Worker::expected(&member, now));
+                self.add_worker(now, agent, member);
             }
         }
-        for (id, spec, stage) in self.ledger.jobs().flat_map(|job| job.each_stage()) {
+        let mut held = Vec::new();
+        for (id, _, stage) in self.ledger.unfinished_jobs().flat_map(|job| job.each_stage()) {
             for (&index, task) in &stage.open {
-                if let TaskStatus::Running { agent, since } = &task.status
-                    && let Some(worker) = self.workers.get_mut(agent)
-                {
-                    worker.hold(id.task(index).attempt(task.attempts), &spec.resources, *since);
+                if let TaskStatus::Running { agent, since } = &task.status {
+                    held.push((agent.clone(), id.task(index).attempt(task.attempts), *since));
                 }
             }
         }
+        // Which of them are only queued is not on record. The worker will say.
+        for (agent, attempt, since) in held {
+            let need = self.ledger.stage(attempt.task.stage).map(|(spec, _)| &spec.resources);
+            let has_seat = self.workers.get(&agent).zip(need).is_some_and(|(worker, need)| {
+                worker.room.holds(need) || !worker.lanes.contains_key(&attempt.task.stage)
+            });
+            self.hold(&agent, attempt, has_seat.then_some(since));
+        }
     }
 
-    pub(super) fn roll_call_interval(&self) -> Duration {
-        self.silence / 10
-    }
-
-    pub(super) fn give_up_silent_workers(&mut self, now: Time) {
+    pub(super) fn call_the_roll(&mut self, now: Time) {
+        let interval = self.settings.silence / 10;
         // A missed roll call means that the leader itself was frozen, and could hear nobody.
-        let was_frozen = now.since(self.advanced) > 3 * self.roll_call_interval();
+        if now.since(self.advanced) > 3 * interval {
+            self.workers.values_mut().for_each(|worker| worker.heard = now);
+        }
+        if now < self.next_roll_call {
+            return;
+        }
+        self.next_roll_call = now + interval.max(Duration::from_millis(1));
         let mut silent = Vec::new();
         for (agent, worker) in &mut self.workers {
-            if was_frozen {
-                worker.heard = now;
-            } else if now.since(worker.heard) >= self.silence {
-                silent.push(agent.clone());
-            }
+            worker.declined.retain(|_, (_, until)| now < *until);
+            silent
+                .extend((now.since(worker.heard) >= self.settings.silence).then(|| agent.clone()));
         }
         for agent in silent {
-            if let Some(worker) = self.workers.remove(&agent) {
-                self.lose_all(now, worker.attempts, worker.interrupted);
+            self.lose_all(now, &agent, false);
+            if let Some(worker) = self.workers.remove(&agent).filter(|it| !it.member.retired) {
+                self.shares.leave(&worker.member.resources);
             }
             self.record(Event::Left { agent });
         }
+        // Whatever only time has changed is noticed here.
+        self.look_everywhere();
+        self.pulses.values_mut().for_each(|pulse| pulse.is_spread = false);
     }
 
-    fn lose_all(&mut self, now: Time, attempts: BTreeMap<AttemptId, Holding>, is_blameless: bool) {
-        for (attempt, holding) in attempts {
-            self.lose_with_worker(now, attempt, !is_blameless && !holding.stopping);
-        }
-    }
-
-    pub(super) fn rows_in_progress(&self, stage: StageId) -> u64 {
-        let Some((_, record)) = self.ledger.stage(stage).filter(|(_, it)| it.running > 0) else {
-            return 0;
+    /// Adds the attempt to the worker's lane: with a seat that it has had `since`, or else queued.
+    pub(super) fn hold(
+        &mut self,
+        agent: &AgentId,
+        attempt: AttemptId,
+        since: Option<Time>,
+    ) -> Option<u32> {
+        let (stage, worker) = (attempt.task.stage, self.workers.get_mut(agent)?);
+        let Some(since) = since else {
+            let lane = worker.lanes.get_mut(&stage)?;
+            lane.attempts.insert(attempt.task.index, attempt.number);
+            return Some(lane.seats);
         };
-        let rows = record.open.iter().filter_map(|(&index, task)| {
-            let TaskStatus::Running { agent, .. } = &task.status else { return None };
-            let attempt = stage.task(index).attempt(task.attempts);
-            Some(self.workers.get(agent)?.attempts.get(&attempt)?.rows_read)
-        });
-        rows.sum()
+        let (spec, _) = self.ledger.stage(stage)?;
+        let lane =
+            worker.lanes.entry(stage).or_insert_with(|| Lane::new(spec.resources.clone(), since));
+        lane.seat(attempt, since);
+        worker.room.take(&lane.resources, 1);
+        let pulse = self.pulses.entry(stage).or_default();
+        pulse.agents.insert(agent.clone());
+        pulse.seats += 1;
+        Some(lane.seats)
     }
 
-    /// What a lost attempt needs, if no other has been started since.
-    fn adoptable(&self, attempt: AttemptId) -> Option<&Resources> {
-        let (spec, stage) = self.ledger.stage(attempt.task.stage)?;
-        let task = stage.open.get(&attempt.task.index)?;
-        let is_last = task.attempts == attempt.number
-            && matches!(task.status, TaskStatus::Queued { adoptable: true, .. });
-        (is_last && self.is_unfinished(attempt.task.stage)).then_some(&spec.resources)
+    /// Takes the attempt off the worker, and says whether it held it.
+    pub(super) fn release(&mut self, agent: &AgentId, attempt: AttemptId) -> bool {
+        let (stage, Some(worker)) = (attempt.task.stage, self.workers.get_mut(agent)) else {
+            return false;
+        };
+        if !self.changed.contains(agent) {
+            self.changed.insert(agent.clone());
+        }
+        worker.strays.remove(&attempt);
+        let Some(lane) = worker.lanes.get_mut(&stage).filter(|lane| lane.holds(attempt)) else {
+            return false;
+        };
+        if lane.remove(attempt.task.index) {
+            let pulse = self.pulses.entry(stage).or_default();
+            pulse.seats -= 1;
+            if lane.seats == 0 {
+                worker.lanes.remove(&stage);
+                pulse.agents.remove(agent);
+            }
+            if pulse.is_spent() && !self.ready.contains(&stage) {
+                self.pulses.remove(&stage);
+            }
+            worker.room = worker.room_beside(|_| true);
+        }
+        true
+    }
+
+    /// Tells the worker to end all that it has of the stage, unless it has been told.
+    pub(super) fn stop_lane(&mut self, agent: &AgentId, stage: StageId) {
+        // The queue goes first, or its head would start in the place of what is stopped.
+        self.recall(agent, stage, u32::MAX);
+        let worker = self.workers.get_mut(agent).filter(|worker| worker.connected);
+        let lane = worker.and_then(|worker| worker.lanes.get_mut(&stage));
+        let Some(lane) = lane.filter(|it| it.stopping.len() < it.attempts.len()) else { return };
+        let untold = lane.attempts.iter().filter(|&(&index, _)| lane.stopping.insert(index));
+        let untold: Vec<_> = untold.map(|(&index, &it)| stage.task(index).attempt(it)).collect();
+        untold.into_iter().for_each(|attempt| self.order(agent, Order::Stop(attempt)));
+    }
+
+    fn add_worker(&mut self, now: Time, agent: AgentId, member: Member) {
+        self.shares.join(&member.resources);
+        self.workers.insert(agent, Worker::expected(member, now));
+    }
+
+    /// Takes the worker's word for how many of the lane's attempts it runs at once.
+    fn limit_seats(&mut self, agent: &AgentId, stage: StageId, seats: u32) {
+        let Some(worker) = self.workers.get_mut(agent) else { return };
+        let Some(lane) = worker.lanes.get_mut(&stage) else { return };
+        let seats = seats.clamp(1, lane.attempts.len() as u32);
+        let pulse = self.pulses.entry(stage).or_default();
+        pulse.seats = pulse.seats + u64::from(seats) - u64::from(lane.seats);
+        lane.seats = seats;
+        if lane.queued() > 0 {
+            lane.started.clear();
+        }
+        worker.room = worker.room_beside(|_| true);
+    }
+
+    /// Gives a lost attempt back to its worker, if no other has been started since and it fits.
+    fn adopt(&mut self, now: Time, agent: &AgentId, attempt: AttemptId, seats: u32) -> bool {
+        let id = attempt.task.stage;
+        let (Some((spec, stage)), Some(worker)) = (self.ledger.stage(id), self.workers.get(agent))
+        else {
+            return false;
+        };
+        let is_last = stage.open.get(&attempt.task.index).is_some_and(|task| {
+            task.attempts == attempt.number
+                && matches!(task.status, TaskStatus::Queued { adoptable: true, .. })
+        });
+        let is_queued = worker.lanes.get(&id).is_some_and(|lane| lane.seats >= seats);
+        let fits = is_queued || worker.has_seat(id, &spec.resources);
+        if !(is_last && fits && self.is_unfinished(id)) {
+            return false;
+        }
+        self.hold(agent, attempt, (!is_queued).then_some(now));
+        self.record(Event::Started { attempts: attempt.into(), agent: agent.clone(), at: now });
+        true
+    }
+
+    fn lose_all(&mut self, now: Time, agent: &AgentId, is_meant: bool) {
+        let Some(worker) = self.workers.get(agent) else { return };
+        let is_blameless = is_meant || worker.interrupted || worker.leaving;
+        let blame = |attempt: AttemptId| {
+            let lane = worker.lanes.get(&attempt.task.stage).filter(|_| !is_blameless);
+            (attempt, lane.map_or(Blame::None, |lane| lane.blame(attempt.task.index)))
+        };
+        for (attempt, blame) in worker.attempts().map(blame).collect::<Vec<_>>() {
+            self.release(agent, attempt);
+            self.lose_with_worker(now, attempt, blame);
+        }
     }
 }

@@ -56,7 +56,8 @@ async fn carry_out(
     if status.state == JobState::Running && !last.settled {
         // The controller went before it could confirm the stop.
         let stored = state.ledger().await?;
-        status = stored.find(&status.job).map_or(status, |job| job.stored_status());
+        status =
+            stored.find(&status.job).map_or(status, |job| job.stored_status(Clock::system().now()));
     }
     if cluster.has_prices() || status.spent > Money::ZERO {
         // Machines cost money until they have ended, which is after the job's last update.

@@ -29,7 +29,11 @@ pub(in crate::cli) async fn update(
         Authority::Controller(_) => return Err(unexpected_answer()),
         Authority::Ours(office) => {
             let (stored, now) = (state.stored(), Clock::system().now());
-            office.briefly(async |term| stored.set_budget(term, &job, budget, now).await).await?
+            office
+                .briefly(async |term| {
+                    stored.update(term, &job, &[neap_scheduler::Change::Budget(budget)], now).await
+                })
+                .await?
         }
     };
     if budget.is_some_and(|budget| budget <= status.spent) {

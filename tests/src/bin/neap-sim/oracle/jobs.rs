@@ -54,20 +54,27 @@ impl Oracle {
                 self.check(Invariant::NoRerun, is_new, || format!("job {job} is submitted twice"));
             }
             Event::Resumed { job, .. } => tasks.failures.retain(|task, _| task.stage.job != *job),
-            Event::Started { attempt, agent, at } => {
-                self.check(Invariant::NoRerun, tasks.is_open(attempt.task), || {
-                    format!("{attempt:?} starts, and its task has a winner")
-                });
-                // An attempt that is adopted starts again on record only.
-                if tasks.started.insert(*attempt, *at).is_none() {
-                    tasks.dispatched.insert(*attempt, agent.clone());
+            Event::Started { attempts, agent, at } => {
+                for attempt in attempts.iter() {
+                    self.check(Invariant::NoRerun, tasks.is_open(attempt.task), || {
+                        format!("{attempt:?} starts, and its task has a winner")
+                    });
+                    // An attempt that is adopted starts again on record only.
+                    if tasks.started.insert(attempt, *at).is_none() {
+                        tasks.dispatched.insert(attempt, agent.clone());
+                    }
                 }
             }
-            Event::Accepted { attempt, product, at } => {
-                let took = tasks.started.get(attempt).map(|&started| at.since(started));
-                let longest = tasks.longest.entry(attempt.task.stage).or_default();
-                *longest = took.unwrap_or_default().max(*longest);
-                self.accepted(tasks, *attempt, product);
+            Event::Returned { attempts } => {
+                attempts.iter().for_each(|attempt| _ = tasks.started.remove(&attempt));
+            }
+            Event::Accepted { attempts, product, at, .. } => {
+                for attempt in attempts.iter() {
+                    let took = tasks.started.get(&attempt).map(|&started| at.since(started));
+                    let longest = tasks.longest.entry(attempt.task.stage).or_default();
+                    *longest = took.unwrap_or_default().max(*longest);
+                    self.accepted(tasks, attempt, product);
+                }
             }
             Event::Failed { attempt, .. } => {
                 let has_failed = matches!(tasks.outcomes.get(attempt), Some(Outcome::Failed(_)));
@@ -132,8 +139,12 @@ impl Oracle {
     pub(crate) fn compare_with_leader(&self, statuses: &[JobStatus]) {
         let outline = |it: &JobStatus| (it.job.clone(), it.state, it.budget, it.stages.clone());
         let told: Vec<_> = statuses.iter().map(outline).collect();
-        let stored: Vec<_> =
-            self.truth().ledger.jobs().map(|it| outline(&it.stored_status())).collect();
+        let stored: Vec<_> = self
+            .truth()
+            .ledger
+            .jobs()
+            .map(|it| outline(&it.stored_status(Time::default())))
+            .collect();
         self.check(Invariant::Replay, told == stored, || {
             format!("the leader says {told:?}, and the log {stored:?}")
         });
@@ -142,7 +153,7 @@ impl Oracle {
     pub(crate) fn describe_jobs(&self) -> String {
         let truth = self.truth();
         let jobs = truth.ledger.jobs().map(|job| {
-            let JobStatus { name, tasks, .. } = job.stored_status();
+            let JobStatus { name, tasks, .. } = job.stored_status(Time::default());
             format!("{name} has {} of {} tasks done", tasks.succeeded, tasks.total)
         });
         format!("a client still waits; {}", jobs.collect::<Vec<_>>().join(", "))
