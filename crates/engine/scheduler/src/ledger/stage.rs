@@ -178,7 +178,7 @@ impl Stage {
             self.rows_read += self.shard_rows(index);
             self.rows_written = self.rows_written.saturating_add(product.map_or(0, |it| it.rows));
         }
-        if let Some(mut product) = product.cloned() {
+        if let Some(mut product) = product.filter(|it| !it.files.is_empty()).cloned() {
             // Nearly all parts have one schema of some kilobytes, so neighbours share its text.
             let neighbour = self.parts.range(..index).next_back().or(self.parts.first_key_value());
             if let Some((_, part)) = neighbour.filter(|(_, it)| it.product.schema == product.schema)

@@ -127,7 +127,9 @@ impl Scheduler {
 
     /// Notes a winner to be published, unless another task has left a file of the same name.
     pub(super) fn enter_part(&mut self, task: TaskId, product: &Product) -> Result<(), String> {
-        let Some(desk) = self.desk(task.stage) else { return Ok(()) };
+        let Some(desk) = self.desk(task.stage).filter(|_| !product.files.is_empty()) else {
+            return Ok(());
+        };
         for file in &product.files {
             if let Some(other) = desk.names.get(&file.name).filter(|&&other| other != task.index) {
                 return Err(format!(

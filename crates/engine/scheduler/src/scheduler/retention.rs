@@ -57,9 +57,7 @@ impl Scheduler {
 /// no published file is there to have it refused, the job stays until it is finished or cancelled.
 fn may_be_dropped(job: &Job) -> bool {
     let has_published = job.each_stage().any(|(_, spec, stage)| {
-        spec.output.is_some()
-            && (stage.has_succeeded()
-                || stage.parts.values().any(|it| !it.product.files.is_empty()))
+        spec.output.is_some() && (stage.has_succeeded() || !stage.parts.is_empty())
     });
     match () {
         () if !job.is_resumable() => true,
