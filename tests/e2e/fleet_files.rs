@@ -36,11 +36,15 @@ fn a_cluster_file_is_refused_with_its_line() {
 #[test]
 fn whatever_is_left_out_has_a_default() {
     let project = Project::new();
-    for text in ["", "[[pool]]", "[[pool]]\ntypes = [{ name = \"a\" }]"] {
+    for text in ["[[pool]]", "[[pool]]\ntypes = [{ name = \"a\" }]"] {
         project.write("c.toml", text);
         project.neap("run --config c.toml -- true", "").ok();
         assert_eq!(fleet(&project)["pools"][0]["name"], "local");
     }
+    // A file with no pool launches nothing, unless --workers asks for that.
+    project.write("c.toml", "");
+    assert_eq!(fleet(&project)["pools"], serde_json::json!([]));
+    project.neap("run --config c.toml --workers 1 -- true", "").ok();
 }
 
 #[test]

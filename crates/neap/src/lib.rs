@@ -9,8 +9,11 @@
 //! ```
 
 pub mod cli;
+pub mod client;
 pub mod functions;
+mod jobs;
 
+pub use client::Client;
 pub use functions::Functions;
 pub use neap_cloud as cloud;
 pub use neap_coordination as coordination;

@@ -4,19 +4,19 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::BoxStream};
 use neap_controller::Farewell;
-use neap_protocol::{Api, AttachRequest, CallError, JobUpdate, Locator};
+use neap_protocol::{Api, AttachRequest, JobUpdate, Locator};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Error, cluster::Cluster, display::Progress, host::Host, interrupts::Interrupts, state::State,
+    Error,
+    cluster::Cluster,
+    display::{Progress, QUIET, SUSPENDED},
+    election::{RETRY_PAUSE, campaign},
+    host::{Host, Role, Upset},
+    interrupts::Interrupts,
+    state::{State, answered},
 };
 
-/// A leader that turns callers away is gone within milliseconds.
-pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(10);
-/// Updates come ten times a second, so this much silence deserves a word.
-pub(super) const QUIET: Duration = Duration::from_secs(5);
-pub(super) const SUSPENDED: &str =
-    "waiting for the controller; is the command that hosts it suspended?";
 /// Longer than it takes to give up on a worker that does not answer.
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -76,8 +76,9 @@ impl Session<'_> {
         loop {
             let api = self.find_leader().await?;
             if self.host.is_none() {
-                let compared = patiently(&None, self.progress, self.cluster.compare(&*api)).await?;
-                let Some(warning) = answered(compared)? else {
+                let compared =
+                    patiently(&mut None, self.progress, self.cluster.compare(&*api)).await?;
+                let Some(Some(warning)) = compared.map(answered).transpose()? else {
                     sleep(RETRY_PAUSE).await;
                     continue;
                 };
@@ -87,8 +88,8 @@ impl Session<'_> {
                 }
             }
             let attached =
-                patiently(&self.host, self.progress, api.attach(self.request.clone())).await?;
-            self.updates = answered(attached)?;
+                patiently(&mut self.host, self.progress, api.attach(self.request.clone())).await?;
+            self.updates = attached.map(answered).transpose()?.flatten();
             if self.read_updates().await? {
                 return Ok(());
             }
@@ -140,13 +141,17 @@ impl Session<'_> {
     }
 
     async fn elect(&self) -> Result<Option<Host>, Error> {
-        Host::elect(self.state, self.cluster, self.request.workers).await
+        let Some(office) = campaign(self.state).await? else { return Ok(None) };
+        let role = Role::Command(self.request.workers);
+        Host::start(self.state, self.cluster, role, office).await.map(Some)
     }
 
     /// Whether the job settled before the stream ended.
     async fn read_updates(&mut self) -> Result<bool, Error> {
         while let Some(updates) = &mut self.updates {
-            let Some(update) = patiently(&self.host, self.progress, updates.next()).await? else {
+            let Some(Some(update)) =
+                patiently(&mut self.host, self.progress, updates.next()).await?
+            else {
                 self.updates = None;
                 break;
             };
@@ -159,34 +164,36 @@ impl Session<'_> {
     }
 }
 
-/// `None` if the call is to be repeated with the next leader.
-pub(super) fn answered<T>(result: Result<T, CallError>) -> Result<Option<T>, Error> {
-    match result {
-        Err(CallError::Unavailable(reason)) => {
-            tracing::debug!("the controller is unavailable: {reason}");
-            Ok(None)
-        }
-        other => Ok(Some(other?)),
-    }
-}
-
-/// Waits for the controller, unless it is this process's own and fails.
+/// Waits for the controller. Gives `None` if that is this process's own, and has made way for another.
 async fn patiently<T>(
-    host: &Option<Host>,
+    host: &mut Option<Host>,
     progress: &mut Progress,
     answer: impl Future<Output = T>,
-) -> Result<T, Error> {
+) -> Result<Option<T>, Error> {
     let watch = async {
         if let Some(host) = host {
-            return host.failed().await;
+            return host.upset().await;
         }
         sleep(QUIET).await;
         progress.note(SUSPENDED);
         pending().await
     };
-    tokio::select! {
+    let upset = tokio::select! {
         biased;
-        error = watch => Err(error),
-        answer = answer => Ok(answer),
+        upset = watch => upset,
+        answer = answer => return Ok(Some(answer)),
+    };
+    match upset {
+        Upset::AskedToStepDown => {
+            progress.note("the controller that this command hosted has made way for another");
+            if let Some(host) = host.take() {
+                host.step_down().await?;
+            }
+            Ok(None)
+        }
+        Upset::Deposed => {
+            Err(Error::failure("the state folder was removed or replaced while the job ran"))
+        }
+        Upset::Broken(error) => Err(error),
     }
 }

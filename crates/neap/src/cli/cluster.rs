@@ -1,34 +1,44 @@
 //! The pools that a command works with. The main type is [`Cluster`].
 
-use std::{ffi::OsString, path::Path, thread, time::Duration};
+use std::{collections::BTreeSet, ffi::OsString, path::Path, thread, time::Duration};
 
 use neap_cloud::Offering;
 use neap_controller::{Pool, settings};
 use neap_fleet::Timing;
 use neap_local::LocalProvider;
-use neap_protocol::{Api, CallError, Manage, Managed, Settings, WorkerRange};
+use neap_protocol::{Api, CallError, Identity, Manage, Managed, Settings, WorkerRange};
 use neap_types::{Money, Resources};
 use sysinfo::{MemoryRefreshKind, System};
 
 use super::{Error, args::Global, cluster_file};
 
-pub(super) const POOL: &str = "local";
+pub(crate) const POOL: &str = "local";
 /// Outlasts the gap between stages; a local worker is back within milliseconds anyway.
-pub(super) const IDLE: Duration = Duration::from_secs(2);
+pub(crate) const IDLE: Duration = Duration::from_secs(2);
 /// Long enough to give a killed command again and keep its running tasks.
-pub(super) const ALONE_LIMIT: Duration = Duration::from_secs(30);
+pub(crate) const ALONE_LIMIT: Duration = Duration::from_secs(30);
+/// Far longer than a loaded machine stalls, and short beside the tasks that wait for the verdict.
+pub(crate) const WORKER_SILENCE: Duration = Duration::from_secs(10);
 /// Enough to see what is meant, when two files have little in common.
 const DIFFERENCES_SHOWN: usize = 4;
 
-pub(super) struct Cluster {
-    pub(super) pools: Vec<Pool>,
-    pub(super) offerings: Vec<Offering>,
+pub(crate) struct Cluster {
+    pub(crate) pools: Vec<Pool>,
+    pub(crate) offerings: Vec<Offering>,
     /// How long a launched worker goes on with no controller.
-    pub(super) alone_limit: Duration,
+    pub(crate) alone_limit: Duration,
+    /// How long a worker may be silent before it is lost.
+    pub(crate) worker_silence: Duration,
+    /// How long a job is kept after its end; with none, as long as the state remembers.
+    pub(crate) keep_jobs: Option<Duration>,
+    /// Whether a file describes it.
+    pub(crate) is_configured: bool,
+    /// The Rust functions that launched workers have, which are this program's.
+    pub(crate) functions: BTreeSet<String>,
 }
 
 /// The cores and the memory that this process may use.
-pub(super) fn this_machine() -> (u32, u64) {
+pub(crate) fn this_machine() -> (u32, u64) {
     let cores = thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
     let Ok(mut system) = System::new() else { return (cores, 0) };
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
@@ -36,24 +46,25 @@ pub(super) fn this_machine() -> (u32, u64) {
 }
 
 /// This machine's cores, and one of them with its share of the memory.
-pub(super) fn one_core() -> (u32, Resources) {
+pub(crate) fn one_core() -> (u32, Resources) {
     let (cores, memory) = this_machine();
     (cores, Resources::cpus(1).with("memory", (memory / u64::from(cores)) >> 20 << 20))
 }
 
 /// The type of a pool that names none.
-pub(super) fn plain_type(pool: &str, resources: Resources) -> Offering {
+pub(crate) fn plain_type(pool: &str, resources: Resources) -> Offering {
     Offering::new(pool, "cpu", resources, Money::ZERO)
 }
 
 impl Cluster {
     /// The one that `--config` describes, or else the plain one.
     pub(super) fn load(global: &Global) -> Result<Self, Error> {
-        global.config().map_or_else(|| Ok(Self::plain()), cluster_file::read)
+        let cluster = global.config().map_or_else(|| Ok(Self::plain()), cluster_file::read)?;
+        Ok(Self { functions: global.functions.names().map(String::from).collect(), ..cluster })
     }
 
     /// One pool of 1-CPU workers, at most one for each core.
-    pub(super) fn plain() -> Self {
+    pub(crate) fn plain() -> Self {
         let (cores, resources) = one_core();
         let pool = Pool {
             name: POOL.into(),
@@ -63,21 +74,53 @@ impl Cluster {
             follows_commands: true,
         };
         let offerings = vec![plain_type(POOL, resources)];
-        Self { pools: vec![pool], offerings, alone_limit: ALONE_LIMIT }
+        Self { pools: vec![pool], offerings, ..Self::by_hand() }
     }
 
-    pub(super) fn has_prices(&self) -> bool {
+    /// No pool: only workers that are started by hand.
+    pub(crate) fn by_hand() -> Self {
+        Self {
+            pools: Vec::new(),
+            offerings: Vec::new(),
+            alone_limit: ALONE_LIMIT,
+            worker_silence: WORKER_SILENCE,
+            keep_jobs: None,
+            is_configured: false,
+            functions: BTreeSet::new(),
+        }
+    }
+
+    /// Gives `--workers` a pool to bound, if it is given and there is none.
+    pub(crate) fn with_pool_for(self, workers: Option<WorkerRange>) -> Self {
+        if workers.is_none() || !self.pools.is_empty() {
+            return self;
+        }
+        let Self { pools, offerings, .. } = Self::plain();
+        Self { pools, offerings, ..self }
+    }
+
+    /// Makes a service's `--workers` the local pool's own size. With no worker, no pool is left.
+    pub(crate) fn sized(self, workers: WorkerRange) -> Self {
+        if workers.max == 0 {
+            return Self { pools: Vec::new(), offerings: Vec::new(), ..self };
+        }
+        let mut cluster = self.with_pool_for(Some(workers));
+        cluster.pools.iter_mut().filter(|it| it.follows_commands).for_each(|it| it.size = workers);
+        cluster
+    }
+
+    pub(crate) fn has_prices(&self) -> bool {
         self.offerings.iter().any(|offering| offering.price > Money::ZERO)
     }
 
-    pub(super) fn timing(&self) -> Timing {
+    pub(crate) fn timing(&self) -> Timing {
         let mut timing = Timing::local();
         timing.alone_limit = self.alone_limit;
         timing
     }
 
     /// Starts this program as the workers of the state in `folder`.
-    pub(super) fn provider(&self, folder: &Path) -> Result<LocalProvider, Error> {
+    pub(crate) fn provider(&self, folder: &Path) -> Result<LocalProvider, Error> {
         let program = std::env::current_exe().map_err(Error::failed)?;
         let alone_limit = format!("--alone-limit={}ms", self.alone_limit.as_millis());
         let args: Vec<OsString> =
@@ -86,13 +129,20 @@ impl Cluster {
     }
 
     /// Which pool `--workers` bounds, if that could be in doubt.
-    pub(super) fn workers_note(&self) -> Option<String> {
+    pub(crate) fn workers_note(&self) -> Option<String> {
         let pool = self.pools.iter().find(|it| it.follows_commands && self.pools.len() > 1)?;
         Some(format!("note: --workers bounds the pool `{}`; the others keep their size", pool.name))
     }
 
     /// A warning, if the controller was started with another cluster than this.
-    pub(super) async fn compare(&self, controller: &dyn Api) -> Result<Option<String>, CallError> {
+    pub(crate) async fn compare(&self, controller: &dyn Api) -> Result<Option<String>, CallError> {
+        // A service's users need not know its cluster.
+        if !self.is_configured
+            && let Managed::Identity(Identity { is_service: true, .. }) =
+                controller.manage(Manage::Identify).await?
+        {
+            return Ok(None);
+        }
         let ours = settings(&self.pools, &self.offerings, self.alone_limit);
         Ok(match controller.manage(Manage::Describe).await? {
             Managed::Settings(theirs) => warning(&theirs, &ours),

@@ -12,7 +12,7 @@ use toml::Spanned;
 use super::{
     Error,
     args::WORKERS_MAX,
-    cluster::{ALONE_LIMIT, Cluster, IDLE, POOL, one_core, plain_type},
+    cluster::{Cluster, IDLE, POOL, one_core, plain_type},
     job_flags::with_default_cpu,
     toml_file::TomlFile,
 };
@@ -20,6 +20,8 @@ use super::{
 const PROVIDER: &str = "local";
 /// An idle worker hears from its controller once a second, and must not leave in between.
 const ALONE_LIMIT_MIN: Duration = Duration::from_secs(2);
+/// A worker speaks once a second, and must not be lost in between.
+const WORKER_SILENCE_MIN: Duration = Duration::from_secs(2);
 const TIME_MAX: Duration = Duration::from_secs(366 * 24 * 3600);
 const NAME_CHARS_MAX: usize = 64;
 
@@ -27,6 +29,8 @@ const NAME_CHARS_MAX: usize = 64;
 #[serde(deny_unknown_fields, expecting = "a cluster file")]
 struct ClusterKeys {
     alone_limit: Option<Spanned<LengthOfTime>>,
+    worker_silence: Option<Spanned<LengthOfTime>>,
+    keep_jobs: Option<LengthOfTime>,
     #[serde(default)]
     pool: Vec<Spanned<PoolKeys>>,
 }
@@ -90,11 +94,15 @@ impl<'de> Deserialize<'de> for LengthOfTime {
         };
         let text = String::deserialize(deserializer)
             .map_err(|_| refuse("write it in quotes, with its unit"))?;
-        match humantime::parse_duration(&text) {
-            Ok(time) if time <= TIME_MAX => Ok(Self(time)),
-            Ok(_) => Err(refuse("the limit is a year")),
-            Err(error) => Err(refuse(&error.to_string())),
-        }
+        parse_length_of_time(&text).map(Self).map_err(|why| refuse(&why))
+    }
+}
+
+pub(super) fn parse_length_of_time(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(time) if time <= TIME_MAX => Ok(time),
+        Ok(_) => Err("the limit is a year".into()),
+        Err(error) => Err(error.to_string()),
     }
 }
 
@@ -104,7 +112,15 @@ pub(super) fn read(path: &Path) -> Result<Cluster, Error> {
     providers.iter().try_for_each(|pool| check_provider(&file, &pool.provider))?;
     let keys: ClusterKeys = file.parse()?;
 
-    let mut cluster = if keys.pool.is_empty() { Cluster::plain() } else { pools(&file, &keys)? };
+    let mut cluster = pools(&file, &keys)?;
+    cluster.keep_jobs = keys.keep_jobs.map(|time| time.0);
+    if let Some(silence) = &keys.worker_silence {
+        cluster.worker_silence = silence.get_ref().0;
+        if cluster.worker_silence < WORKER_SILENCE_MIN {
+            let message = "workers would be lost between two heartbeats: give at least \"2s\"";
+            return Err(file.error(silence.span(), message));
+        }
+    }
     if let Some(limit) = &keys.alone_limit {
         cluster.alone_limit = limit.get_ref().0;
         if cluster.alone_limit < ALONE_LIMIT_MIN {
@@ -134,8 +150,10 @@ fn pools(file: &TomlFile, keys: &ClusterKeys) -> Result<Cluster, Error> {
     }
     // One pool only: a range meant for cheap workers must not widen a pool of dear ones.
     let bounded = pools.iter().position(|pool| pool.name.as_str() == POOL).unwrap_or(0);
-    pools[bounded].follows_commands = true;
-    Ok(Cluster { pools, offerings, alone_limit: ALONE_LIMIT })
+    if let Some(pool) = pools.get_mut(bounded) {
+        pool.follows_commands = true;
+    }
+    Ok(Cluster { pools, offerings, is_configured: true, ..Cluster::by_hand() })
 }
 
 fn check_provider(file: &TomlFile, provider: &Option<Spanned<String>>) -> Result<(), Error> {

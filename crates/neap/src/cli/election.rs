@@ -1,34 +1,74 @@
 //! Becoming a state's leader, or finding the one that it has.
 
-use std::net::Ipv4Addr;
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
-use neap_coordination::{Coordinator, Leadership};
-use neap_protocol::{Locator, Manage, Managed};
-use neap_types::Term;
+use neap_coordination::{Coordinator, Leader, Leadership};
+use neap_protocol::{Api, CallError, Identity, Manage, Managed};
+use neap_types::{ClusterName, Term};
 use tokio::{
     net::TcpListener,
-    time::{sleep, timeout},
+    time::{Instant, sleep},
 };
 
-use super::{
-    Error,
-    attach::{QUIET, RETRY_PAUSE, SUSPENDED, answered},
-    display::say,
-    state::State,
-};
+use super::{Error, state::State};
+
+/// A leader that turns callers away is gone within milliseconds.
+pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(10);
+/// A standby that has not taken a free seat by now is suspended.
+pub(super) const STANDBY_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A term that this process has won.
-pub(super) struct Office {
-    pub(super) leadership: Box<dyn Leadership>,
+pub(crate) struct Office {
+    pub(crate) leadership: Box<dyn Leadership>,
     /// Where others are told to call.
-    pub(super) listener: TcpListener,
+    pub(crate) listener: TcpListener,
 }
 
-/// Campaigns until this process leads, or gives `None` as soon as another does.
-pub(super) async fn campaign(state: &State) -> Result<Option<Office>, Error> {
-    let cannot_listen = |error| Error::failure(format!("cannot listen on loopback: {error}"));
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot_listen)?;
-    let address = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
+/// The second election of a state. Its winner stands by for the first, which is how others can tell
+/// that some service does.
+pub(super) fn standby_seat(state: &State) -> ClusterName {
+    format!("{}/standby", state.cluster()).into()
+}
+
+pub(super) async fn has_standby(state: &State) -> Result<bool, Error> {
+    Ok(standby(state).await?.is_some())
+}
+
+pub(super) async fn standby(state: &State) -> Result<Option<Leader>, Error> {
+    state.coordinator.leader(&standby_seat(state)).await.map_err(Error::failed)
+}
+
+pub(super) async fn leader(state: &State) -> Result<Option<Leader>, Error> {
+    state.coordinator.leader(&state.cluster()).await.map_err(Error::failed)
+}
+
+pub(super) fn url(address: SocketAddr) -> String {
+    format!("http://{address}")
+}
+
+pub(super) fn cannot_listen(address: SocketAddr, error: &io::Error) -> String {
+    format!("cannot listen on {address}: {error}")
+}
+
+/// Campaigns until this process leads, or gives `None` as soon as another does. A service that
+/// stands by goes first, since a command would stop the jobs that were left with its predecessor.
+pub(crate) async fn campaign(state: &State) -> Result<Option<Office>, Error> {
+    let deadline = Instant::now() + STANDBY_PATIENCE;
+    while has_standby(state).await? && Instant::now() < deadline {
+        if leader(state).await?.is_some() {
+            return Ok(None);
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+    let any_port = (Ipv4Addr::LOCALHOST, 0).into();
+    let failed = |error| Error::failure(cannot_listen(any_port, &error));
+    let listener = TcpListener::bind(any_port).await.map_err(failed)?;
+    let address = url(listener.local_addr().map_err(failed)?);
     let cluster = state.cluster();
     let rival_leads = async {
         let mut leader = state.coordinator.leader(&cluster).await?;
@@ -48,7 +88,7 @@ pub(super) async fn campaign(state: &State) -> Result<Option<Office>, Error> {
 impl Office {
     /// Leads for one piece of work, and answers no call. Whoever calls meanwhile is cut off at the
     /// end, and looks for the next leader.
-    pub(super) async fn briefly<T>(self, work: impl AsyncFnOnce(Term) -> T) -> T {
+    pub(crate) async fn briefly<F: Future>(self, work: impl FnOnce(Term) -> F) -> F::Output {
         let result = work(self.leadership.term()).await;
         self.leadership.resign().await;
         result
@@ -56,7 +96,7 @@ impl Office {
 }
 
 /// Who carries a change out.
-pub(super) enum Authority {
+pub(crate) enum Authority {
     /// The running controller has, with this answer.
     Controller(Managed),
     /// There is none, so this process must.
@@ -64,26 +104,31 @@ pub(super) enum Authority {
 }
 
 /// Has the running controller make a change, or wins the right to make it.
-pub(super) async fn ask_or_lead(state: &State, request: Manage) -> Result<Authority, Error> {
-    let discovery = state.discovery(&state.credentials.client);
-    let find = async {
-        loop {
-            if let Some(Some(api)) = answered(discovery.locate().await)? {
-                if let Some(answer) = answered(api.manage(request.clone()).await)? {
-                    return Ok(Authority::Controller(answer));
-                }
-            } else if let Some(office) = campaign(state).await? {
-                return Ok(Authority::Ours(office));
-            }
-            sleep(RETRY_PAUSE).await;
+pub(crate) async fn ask_or_lead(state: &State, request: Manage) -> Result<Authority, Error> {
+    loop {
+        if let Some(answer) = manage(state, &request).await? {
+            return Ok(Authority::Controller(answer));
+        }
+        if let Some(office) = campaign(state).await? {
+            return Ok(Authority::Ours(office));
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+}
+
+pub(super) async fn manage(state: &State, request: &Manage) -> Result<Option<Managed>, Error> {
+    state.call(|api| async move { api.manage(request.clone()).await }).await
+}
+
+/// The controller that leads, if one does and answers soon.
+pub(crate) async fn identify(state: &State) -> Option<Identity> {
+    let leader = leader(state).await.ok()??;
+    // A kept connection may reach a controller that has resigned and not yet ended.
+    let ask = |api: Arc<dyn Api>| async move {
+        match api.manage(Manage::Identify).await? {
+            Managed::Identity(identity) if identity.term >= leader.term => Ok(identity),
+            _ => Err(CallError::Unavailable("it has resigned".into())),
         }
     };
-    let mut find = std::pin::pin!(find);
-    match timeout(QUIET, &mut find).await {
-        Ok(found) => found,
-        Err(_) => {
-            say(format_args!("{SUSPENDED}"));
-            find.await
-        }
-    }
+    state.ask(ask).await
 }

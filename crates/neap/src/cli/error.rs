@@ -1,6 +1,6 @@
 //! How a command ends.
 
-use std::fmt;
+use std::{fmt, path::Path};
 
 use neap_controller::StoredError;
 use neap_protocol::CallError;
@@ -11,7 +11,7 @@ use super::display::{print_json, printable, say};
 
 /// The exit statuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Exit {
+pub(crate) enum Exit {
     Success = 0,
     /// The job or the read failed, or the job paused.
     Failed = 1,
@@ -25,32 +25,70 @@ pub(super) enum Exit {
 pub(crate) struct Error {
     exit: Exit,
     message: String,
-    /// The controller's refusal of one key of a job, which only the job's origin can place.
-    invalid: Option<Box<SpecError>>,
+    subject: Option<Box<Subject>>,
+}
+
+/// What a refusal is about, for a caller that can do more with it than show the message.
+#[derive(Debug)]
+enum Subject {
+    /// The state has no job with this number or name.
+    MissingJob(String),
+    /// One key of a job, which only the job's origin can place.
+    Key(SpecError),
 }
 
 impl Error {
-    pub(super) fn refused(message: impl Into<String>) -> Self {
-        Self { exit: Exit::Refused, message: message.into(), invalid: None }
+    pub(crate) fn refused(message: impl Into<String>) -> Self {
+        Self { exit: Exit::Refused, message: message.into(), subject: None }
     }
 
-    pub(super) fn failed(error: impl std::error::Error + 'static) -> Self {
+    pub(crate) fn failed(error: impl std::error::Error + 'static) -> Self {
         Self::failure(describe(&error))
     }
 
-    pub(super) fn failure(message: impl Into<String>) -> Self {
-        Self { exit: Exit::Failed, message: message.into(), invalid: None }
+    pub(crate) fn failure(message: impl Into<String>) -> Self {
+        Self { exit: Exit::Failed, message: message.into(), subject: None }
     }
 
-    pub(super) fn interrupted() -> Self {
-        Self { exit: Exit::Interrupted, message: "interrupted".into(), invalid: None }
+    pub(crate) fn interrupted() -> Self {
+        Self { exit: Exit::Interrupted, message: "interrupted".into(), subject: None }
     }
 
-    pub(super) fn into_invalid(mut self) -> Result<SpecError, Self> {
-        self.invalid.take().map(|invalid| *invalid).ok_or(self)
+    pub(crate) fn no_such_job(state: &Path, job: &str) -> Self {
+        let message = format!(
+            "the state {} has no job {job:?}: `neap status` lists its jobs, and --state picks another",
+            state.display()
+        );
+        Self::refused(message).about(Subject::MissingJob(job.to_owned()))
     }
 
-    pub(super) fn report(self, json: bool) -> Exit {
+    pub(crate) fn unexpected_answer() -> Self {
+        Self::failure("the controller's answer makes no sense: use one version of Neap for both")
+    }
+
+    fn about(self, subject: Subject) -> Self {
+        Self { subject: Some(subject.into()), ..self }
+    }
+
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.exit == Exit::Refused
+    }
+
+    pub(crate) fn missing_job(&self) -> Option<&str> {
+        match self.subject.as_deref()? {
+            Subject::MissingJob(job) => Some(job),
+            Subject::Key(_) => None,
+        }
+    }
+
+    pub(crate) fn into_invalid(self) -> Result<SpecError, Self> {
+        match self.subject.as_deref() {
+            Some(Subject::Key(invalid)) => Ok(invalid.clone()),
+            _ => Err(self),
+        }
+    }
+
+    pub(crate) fn report(self, json: bool) -> Exit {
         say(format_args!("error: {}", printable(&self.message)));
         if json {
             let _ = print_json(&serde_json::json!({ "error": self.message }));
@@ -73,7 +111,7 @@ impl From<neap_data::Error> for Error {
 
 impl From<SpecError> for Error {
     fn from(error: SpecError) -> Self {
-        Self { exit: Exit::Refused, message: error.to_string(), invalid: Some(error.into()) }
+        Self::refused(error.to_string()).about(Subject::Key(error))
     }
 }
 

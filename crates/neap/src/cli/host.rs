@@ -1,101 +1,156 @@
-//! A controller that lives inside a command, for as long as that command's job.
+//! One term's controller inside this process. The main type is [`Host`].
 
-use std::{sync::Arc, time::Duration};
+use std::{env, sync::Arc};
 
 use neap_cloud::CloudProvider;
-use neap_controller::{Controller, Farewell, Files, Setup};
+use neap_controller::{Controller, ControllerError, Farewell, Files, Setup};
 use neap_coordination::Leadership;
-use neap_local::LocalProvider;
-use neap_protocol::{Api, WorkerRange, serve};
+use neap_fleet::FleetError;
+use neap_protocol::{Api, Environment, WorkerRange, serve};
+use neap_storage::JournalError;
 use neap_types::Clock;
 use tokio::task::JoinSet;
 
-use super::{
-    Error,
-    cluster::Cluster,
-    election::{Office, campaign},
-    paths, random,
-    state::State,
-};
+use super::{Error, cluster::Cluster, election::Office, paths, random, state::State};
 
-const SILENCE: Duration = Duration::from_secs(10);
+/// Whom a controller works for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// A command that waits for its job, with its `--workers`.
+    Command(Option<WorkerRange>),
+    Service,
+}
+
+/// What ends a term before its host is done.
+pub(super) enum Upset {
+    AskedToStepDown,
+    /// It has lost the lead, or another has taken a log over.
+    Deposed,
+    Broken(Error),
+}
 
 pub(super) struct Host {
-    controller: Controller,
+    machines: Machines,
     leadership: Box<dyn Leadership>,
-    provider: Arc<LocalProvider>,
     /// Dropping it closes the port.
-    _server: JoinSet<std::io::Result<()>>,
+    server: JoinSet<std::io::Result<()>>,
+}
+
+/// A controller, as the one that answers for the launched machines. Dropping it leaves them be.
+pub(super) struct Machines {
+    controller: Controller,
+    provider: Arc<dyn CloudProvider>,
+}
+
+pub(crate) fn setup(
+    state: &State,
+    cluster: &Cluster,
+    role: Role,
+    provider: Arc<dyn CloudProvider>,
+) -> Result<Setup, Error> {
+    let (workers, environment) = match role {
+        Role::Command(workers) => (workers, Environment::default()),
+        Role::Service => (None, Environment(env::vars_os().collect())),
+    };
+    Ok(Setup {
+        storage: state.storage.clone(),
+        journal: Default::default(),
+        provider,
+        data: Arc::new(Files),
+        pools: cluster.pools.clone(),
+        workers,
+        timing: cluster.timing(),
+        silence: cluster.worker_silence,
+        is_service: role == Role::Service,
+        environment,
+        functions: cluster.functions.clone(),
+        keep_jobs: cluster.keep_jobs,
+        artifacts: paths::text(&state.folder)?,
+        clock: Clock::system(),
+        random: random(),
+    })
 }
 
 impl Host {
-    /// Campaigns until this process leads, or gives `None` as soon as another does.
-    pub(super) async fn elect(
+    pub(super) async fn start(
         state: &State,
         cluster: &Cluster,
-        workers: Option<WorkerRange>,
-    ) -> Result<Option<Self>, Error> {
-        match campaign(state).await? {
-            Some(office) => Self::start(state, cluster, workers, office).await.map(Some),
-            None => Ok(None),
-        }
-    }
-
-    async fn start(
-        state: &State,
-        cluster: &Cluster,
-        workers: Option<WorkerRange>,
+        role: Role,
         Office { leadership, listener }: Office,
     ) -> Result<Self, Error> {
         let provider = Arc::new(cluster.provider(&state.folder)?);
-        let setup = Setup {
-            storage: state.storage.clone(),
-            journal: Default::default(),
-            provider: provider.clone(),
-            data: Arc::new(Files),
-            pools: cluster.pools.clone(),
-            workers,
-            timing: cluster.timing(),
-            silence: SILENCE,
-            is_service: false,
-            environment: Default::default(),
-            functions: Default::default(),
-            keep_jobs: None,
-            artifacts: paths::text(&state.folder)?,
-            clock: Clock::system(),
-            random: random(),
-        };
+        let setup = setup(state, cluster, role, provider.clone())?;
         let controller =
             Controller::take_over(setup, leadership.term()).await.map_err(Error::failed)?;
         let mut server = JoinSet::new();
         server.spawn(serve(listener, controller.api(), state.credentials.clone()));
-        Ok(Self { controller, leadership, provider, _server: server })
+        Ok(Self { machines: Machines { controller, provider }, leadership, server })
     }
 
     pub(super) fn api(&self) -> Arc<dyn Api> {
-        self.controller.api()
+        self.machines.controller.api()
     }
 
-    /// Waits until it can lead no longer, and says why. Safe to cancel.
-    pub(super) async fn failed(&self) -> Error {
+    /// Waits until it can or should lead no longer. Safe to cancel.
+    pub(super) async fn upset(&self) -> Upset {
+        let controller = &self.machines.controller;
         tokio::select! {
             biased;
-            () = self.leadership.lost() => {
-                Error::failure("the state folder was removed or replaced while the job ran")
-            }
-            error = self.controller.stopped() => Error::failed(error),
+            () = self.leadership.lost() => Upset::Deposed,
+            error = controller.stopped() => match error {
+                ControllerError::Journal(JournalError::Fenced { .. })
+                | ControllerError::Fleet(FleetError::Fenced) => Upset::Deposed,
+                error => Upset::Broken(Error::failed(error)),
+            },
+            () = controller.asked_to_step_down() => Upset::AskedToStepDown,
         }
     }
 
+    /// Makes way for another controller, which adopts the machines and their tasks.
+    pub(super) async fn step_down(self) -> Result<(), Error> {
+        self.close().await?;
+        self.resign().await;
+        Ok(())
+    }
+
+    /// Starts no more tasks, and sends every client to look for the next leader.
+    pub(super) async fn close(&self) -> Result<(), Error> {
+        self.machines.controller.close().await.map_err(Error::failed)
+    }
+
+    /// Frees the port and then the seat, since the successor may want both.
+    pub(super) async fn resign(mut self) -> Machines {
+        self.server.shutdown().await;
+        self.leadership.resign().await;
+        self.machines
+    }
+
+    /// Ends the machines, unless another command still waits for a job.
     pub(super) async fn shut_down(self) -> Result<Farewell, Error> {
-        let farewell = self.controller.shut_down().await;
+        let Machines { controller, provider } = self.machines;
+        let farewell = controller.shut_down().await;
         if farewell.is_err() {
-            // With no journal to record it, as on a full disk, the workers must still go.
-            let listed = self.provider.list().await.unwrap_or_default();
-            let machines: Vec<_> = listed.into_iter().map(|machine| machine.id).collect();
-            let _ = self.provider.terminate(&machines).await;
+            end_unrecorded(&*provider).await;
         }
         self.leadership.resign().await;
         farewell.map_err(Error::failed)
     }
+}
+
+impl Machines {
+    /// Ends them, on record if that can still be written.
+    pub(super) async fn end(self) {
+        if let Err(error) = self.controller.end_machines().await {
+            tracing::debug!("the machines' end goes unrecorded: {error}");
+            drop(self.controller);
+            end_unrecorded(&*self.provider).await;
+        }
+    }
+}
+
+/// With no journal to record it, as on a full disk, the workers must still go.
+async fn end_unrecorded(provider: &dyn CloudProvider) {
+    let listed = provider.list().await.unwrap_or_default();
+    let machines: Vec<_> = listed.into_iter().map(|machine| machine.id).collect();
+    let _ = provider.terminate(&machines).await;
 }

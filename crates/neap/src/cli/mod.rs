@@ -2,22 +2,24 @@
 
 mod args;
 mod attach;
-mod cluster;
+pub(crate) mod cluster;
 mod cluster_file;
 mod commands;
 mod display;
-mod election;
-mod error;
+pub(crate) mod election;
+pub(crate) mod error;
 mod forecast;
-mod given_job;
-mod host;
+pub(crate) mod given_job;
+pub(crate) mod host;
 mod interrupts;
-mod job_file;
+pub(crate) mod job_file;
 mod job_flags;
 mod moment;
-mod paths;
+pub(crate) mod paths;
+mod programs;
 mod ready_work;
-mod state;
+mod service;
+pub(crate) mod state;
 mod toml_file;
 
 use std::{
@@ -53,9 +55,13 @@ pub fn main_with(functions: crate::Functions) -> ExitCode {
         Command::Map(args) => block_on(commands::job::map(&global, args)),
         Command::Run(args) => block_on(commands::job::run(&global, args)),
         Command::Plan(args) => block_on(commands::plan::plan(&global, args)),
-        Command::Update { job, budget } => {
-            block_on(commands::update::update(&global, job, budget.0))
-        }
+        Command::Submit(args) => block_on(commands::submit::submit(&global, args)),
+        Command::Wait(args) => block_on(commands::wait::wait(&global, args)),
+        Command::Why { job } => block_on(commands::why::why(&global, job)),
+        Command::Cancel { job } => block_on(commands::cancel::cancel(&global, job)),
+        Command::Retry(args) => block_on(commands::submit::retry(&global, args)),
+        Command::Update(args) => block_on(commands::update::update(&global, args)),
+        Command::Controller(args) => block_on(commands::controller::controller(&global, args)),
         Command::Fleet(FleetCommand::List { all }) => {
             block_on(commands::fleet_list::list(&global, all))
         }
@@ -86,6 +92,6 @@ fn block_on(command: impl Future<Output = Result<Exit, Error>>) -> Result<Exit, 
 }
 
 /// For ids, not for secrets. The standard library seeds it from the operating system.
-fn random() -> u64 {
+pub(crate) fn random() -> u64 {
     RandomState::new().hash_one(())
 }

@@ -6,14 +6,14 @@ use neap_data::Location;
 
 use super::Error;
 
-pub(super) fn current_folder() -> Result<PathBuf, Error> {
+pub(crate) fn current_folder() -> Result<PathBuf, Error> {
     std::env::current_dir()
         .map_err(|error| Error::refused(format!("cannot tell the current folder: {error}")))
 }
 
 /// The one absolute name of a path that may not exist yet, so that `out`, `./out/` and a link to it
 /// are known to be the same.
-pub(super) fn resolve(base: &Path, path: &Path) -> PathBuf {
+pub(crate) fn resolve(base: &Path, path: &Path) -> PathBuf {
     let mut resolved = PathBuf::new();
     for component in base.join(path).components() {
         match component {
@@ -25,7 +25,7 @@ pub(super) fn resolve(base: &Path, path: &Path) -> PathBuf {
     resolved
 }
 
-pub(super) fn text(path: &Path) -> Result<String, Error> {
+pub(crate) fn text(path: &Path) -> Result<String, Error> {
     path.to_str().map(str::to_owned).ok_or_else(|| {
         Error::refused(format!(
             "the path {path:?} is not UTF-8: rename it, or work in another folder"
@@ -33,11 +33,11 @@ pub(super) fn text(path: &Path) -> Result<String, Error> {
     })
 }
 
-pub(super) fn inputs(base: &Path, typed: &[String]) -> Result<Vec<Location>, Error> {
+pub(crate) fn inputs(base: &Path, typed: &[String]) -> Result<Vec<Location>, Error> {
     typed.iter().map(|input| Ok(Location::parse(input, base)?)).collect()
 }
 
-pub(super) fn output(base: &Path, typed: &str) -> Result<String, Error> {
+pub(crate) fn output(base: &Path, typed: &str) -> Result<String, Error> {
     let refuse = || Error::refused(format!("cannot publish to {typed:?}: give a local folder"));
     let path = match typed {
         "" => return Err(refuse()),

@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -22,15 +22,17 @@ const CREDENTIALS: &str = "credentials.json";
 /// After this the stored state answers for a controller that is suspended.
 const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct State {
-    pub(super) folder: PathBuf,
-    pub(super) storage: Arc<LocalStorage>,
-    pub(super) coordinator: Arc<LocalCoordinator>,
-    pub(super) credentials: Credentials,
+pub(crate) struct State {
+    pub(crate) folder: PathBuf,
+    pub(crate) storage: Arc<LocalStorage>,
+    pub(crate) coordinator: Arc<LocalCoordinator>,
+    pub(crate) credentials: Credentials,
+    /// The connection to the controller that last answered.
+    leader: Mutex<Option<Arc<dyn Api>>>,
 }
 
 /// The folder's one absolute name. It need not exist.
-pub(super) fn locate(typed: &Path) -> Result<PathBuf, Error> {
+pub(crate) fn locate(typed: &Path) -> Result<PathBuf, Error> {
     if typed.to_string_lossy().contains("://") {
         let typed = typed.display();
         return Err(Error::refused(format!(
@@ -46,7 +48,7 @@ fn unusable(error: impl std::error::Error + 'static) -> Error {
 
 impl State {
     /// Creates it if need be.
-    pub(super) fn open(typed: &Path) -> Result<Self, Error> {
+    pub(crate) fn open(typed: &Path) -> Result<Self, Error> {
         let folder = locate(typed)?;
         let is_new = !folder.exists();
         let storage = LocalStorage::open(&folder).map_err(unusable)?;
@@ -58,7 +60,7 @@ impl State {
     }
 
     /// Creates nothing.
-    pub(super) fn open_existing(typed: &Path) -> Result<Option<Self>, Error> {
+    pub(crate) fn open_existing(typed: &Path) -> Result<Option<Self>, Error> {
         let folder = locate(typed)?;
         let storage = LocalStorage::open_existing(&folder).map_err(unusable)?;
         storage.map(|storage| Self::with_storage(folder, storage)).transpose()
@@ -72,37 +74,78 @@ impl State {
                 folder.join(CREDENTIALS).display()
             ))
         })?;
-        Ok(Self { folder, storage: Arc::new(storage), coordinator, credentials })
+        Ok(Self {
+            folder,
+            storage: Arc::new(storage),
+            coordinator,
+            credentials,
+            leader: Mutex::default(),
+        })
     }
 
     /// A folder holds one cluster.
-    pub(super) fn cluster(&self) -> ClusterName {
+    pub(crate) fn cluster(&self) -> ClusterName {
         "default".into()
     }
 
-    pub(super) fn discovery(&self, token: &Token) -> Discovery {
+    pub(crate) fn discovery(&self, token: &Token) -> Discovery {
         Discovery::new(self.coordinator.clone(), self.cluster(), token.clone())
     }
 
-    /// The running controller's answer, if there is one and it comes soon.
-    pub(super) async fn ask<T>(
+    /// Makes a call that may be repeated. Gives `None` if no controller answers just now.
+    pub(crate) async fn call<T, F: Future<Output = Result<T, CallError>>>(
         &self,
-        call: impl AsyncFnOnce(&dyn Api) -> Result<T, CallError>,
-    ) -> Option<T> {
-        let ask = async {
-            let api = self.discovery(&self.credentials.client).locate().await.ok()??;
-            call(&*api).await.ok()
-        };
-        timeout(CONTROLLER_TIMEOUT, ask).await.ok()?
+        call: impl Fn(Arc<dyn Api>) -> F,
+    ) -> Result<Option<T>, Error> {
+        let known = self.leader().clone();
+        if let Some(api) = known {
+            // Not even a refusal counts, since another program may have the old port by now.
+            if let Ok(answer) = call(api).await {
+                return Ok(Some(answer));
+            }
+            *self.leader() = None;
+        }
+        let located = self.discovery(&self.credentials.client).locate().await;
+        let Some(Some(api)) = answered(located)? else { return Ok(None) };
+        let answer = answered(call(api.clone()).await)?;
+        *self.leader() = answer.is_some().then_some(api);
+        Ok(answer)
     }
 
-    pub(super) fn stored(&self) -> Stored {
+    /// The running controller's answer, if there is one and it comes soon.
+    pub(crate) async fn ask<T, F: Future<Output = Result<T, CallError>>>(
+        &self,
+        call: impl Fn(Arc<dyn Api>) -> F,
+    ) -> Option<T> {
+        timeout(CONTROLLER_TIMEOUT, self.call(call)).await.ok()?.ok()?
+    }
+
+    fn leader(&self) -> MutexGuard<'_, Option<Arc<dyn Api>>> {
+        self.leader.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn no_such_job(&self, job: &str) -> Error {
+        Error::no_such_job(&self.folder, job)
+    }
+
+    pub(crate) fn stored(&self) -> Stored {
         Stored(self.storage.clone())
     }
 
     /// What is committed, whether or not a controller runs.
-    pub(super) async fn ledger(&self) -> Result<Ledger, Error> {
+    pub(crate) async fn ledger(&self) -> Result<Ledger, Error> {
         replay(&*self.storage, &Ledger::LOG.into()).await.map_err(Error::failed)
+    }
+}
+
+/// `None` if the call is to be repeated with the next leader.
+pub(crate) fn answered<T>(result: Result<T, CallError>) -> Result<Option<T>, Error> {
+    match result {
+        Err(CallError::Unavailable(reason)) => {
+            tracing::debug!("the controller is unavailable: {reason}");
+            Ok(None)
+        }
+        other => Ok(Some(other?)),
     }
 }
 

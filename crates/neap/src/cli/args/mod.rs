@@ -1,7 +1,9 @@
 //! The command line. The comments here are its help text.
 
+mod control;
 mod data;
 mod job;
+mod service;
 mod worker;
 
 use std::{
@@ -13,8 +15,10 @@ use clap::{Args, Parser, Subcommand};
 use neap_protocol::WorkerRange;
 use neap_types::Money;
 
+pub(super) use control::{LogsArgs, RetryArgs, SubmitArgs, UpdateArgs, WaitArgs};
 pub(super) use data::{CatArgs, DataCommand};
 pub(super) use job::{InputArgs, JobArgs, MapArgs, PlanArgs, RunArgs};
+pub(super) use service::{ControllerArgs, ControllerCommand};
 pub(super) use worker::WorkerArgs;
 
 /// Each local worker is a few processes, so this is already past what one machine bears.
@@ -70,14 +74,30 @@ pub(super) enum Command {
     /// Show the cheapest fleet that holds a job's ready tasks at once. Launches nothing
     #[command(after_help = "Example: neap plan job.toml --config cluster.toml")]
     Plan(PlanArgs),
-    /// Change an unfinished job's budget
-    Update {
+    /// Leave a job with the state's controller, and print its number
+    #[command(
+        after_help = "Examples:\n  neap submit job.toml --key nightly-2031-05-04\n  neap wait $(neap submit --count 8 -- ./work.sh)"
+    )]
+    Submit(SubmitArgs),
+    /// Wait until a job has ended. Exits with 0 only if it has succeeded
+    Wait(WaitArgs),
+    /// Say what a job and each of its stages wait for
+    Why {
         /// A job's number or name
         job: String,
-        /// The most that its machines may cost in all, what is spent included; or `none`
-        #[arg(long, value_name = "N", value_parser = parse_new_budget, allow_negative_numbers = true)]
-        budget: NewBudget,
     },
+    /// Stop a job's tasks. What is committed stays
+    Cancel {
+        /// A job's number or name
+        job: String,
+    },
+    /// Run what is missing of a failed, cancelled or paused job
+    Retry(RetryArgs),
+    /// Change an unfinished job's budget, deadline or priority
+    Update(UpdateArgs),
+    /// Run the state's controller as a service, or stand by if it has one
+    #[command(after_help = "Example: neap controller --workers 0..8 --keep-jobs 30d")]
+    Controller(ControllerArgs),
     /// Look at the machines, resize a pool, or end them all
     #[command(subcommand)]
     Fleet(FleetCommand),
@@ -97,9 +117,6 @@ pub(super) enum Command {
     #[command(hide = true)]
     Slot { scratch: PathBuf },
 }
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct NewBudget(pub(super) Option<Money>);
 
 #[derive(Debug, Subcommand)]
 pub(super) enum FleetCommand {
@@ -121,26 +138,10 @@ pub(super) enum FleetCommand {
     Purge,
 }
 
-#[derive(Debug, Args)]
-pub(super) struct LogsArgs {
-    /// A job's number or name
-    pub(super) job: String,
-    /// Only this stage
-    #[arg(long, value_name = "NAME")]
-    pub(super) stage: Option<String>,
-    /// Only the task with this index
-    #[arg(long, value_name = "N")]
-    pub(super) task: Option<u32>,
-}
-
 fn parse_money(text: &str) -> Result<Money, String> {
     text.parse().ok().and_then(Money::from_units).ok_or_else(|| {
         format!("give a number from 0 to {} with no currency, as in 40 or 2.5", Money::MAX_UNITS)
     })
-}
-
-fn parse_new_budget(text: &str) -> Result<NewBudget, String> {
-    (text != "none").then(|| parse_money(text)).transpose().map(NewBudget)
 }
 
 fn parse_range(text: &str) -> Result<WorkerRange, String> {

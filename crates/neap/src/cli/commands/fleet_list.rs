@@ -7,7 +7,7 @@ use std::{
 
 use neap_cloud::{CloudProvider, Machine, MachineState};
 use neap_controller::Stored;
-use neap_protocol::{FleetView, MachineView, Manage, Managed, PoolView};
+use neap_protocol::{FleetView, MachineView, Manage, Managed, PoolView, WorkerStatus};
 use neap_types::{Clock, Money, describe};
 use serde::Serialize;
 
@@ -37,7 +37,7 @@ pub(in crate::cli) async fn list(global: &Global, all: bool) -> Result<Exit, Err
     let state = State::open_existing(&global.state)?;
     let mut live = None;
     if let Some(state) = &state {
-        live = state.ask(async |api| api.manage(Manage::ListFleet).await).await;
+        live = state.ask(|api| async move { api.manage(Manage::ListFleet).await }).await;
         if live.is_some() && global.config().is_some() {
             warn_of_another_cluster(state, &cluster).await;
         }
@@ -114,14 +114,26 @@ fn show(out: &mut dyn Write, Listing { fleet, .. }: &Listing, all: bool) -> io::
         let headings = ["MACHINE", "POOL", "TYPE", "STATUS", "PRICE/H", "SPENT", "AGE", "REASON"];
         writeln!(out, "{}\n", table(headings, shown.into_iter().map(machine_line)))?;
     }
-    let pools = fleet.pools.iter().map(|pool| pool_line(pool, &fleet.machines));
-    writeln!(out, "{}\n", table(["POOL", "MACHINES", "SIZE", "PRICE/H", "CAP/H"], pools))?;
+    // A launched worker that is well says nothing that its machine's line does not.
+    let is_notable = |worker: &&WorkerStatus| worker.machine.is_none() || worker.status != "ready";
+    let workers: Vec<_> = fleet.workers.iter().filter(is_notable).collect();
+    if !workers.is_empty() {
+        let headings = ["WORKER", "MACHINE", "STATUS", "TASKS", "RESOURCES"];
+        writeln!(out, "{}\n", table(headings, workers.into_iter().map(worker_line)))?;
+    }
+    if !fleet.pools.is_empty() {
+        let pools = fleet.pools.iter().map(|pool| pool_line(pool, &fleet.machines));
+        writeln!(out, "{}\n", table(["POOL", "MACHINES", "SIZE", "PRICE/H", "CAP/H"], pools))?;
+    }
     write!(out, "{}", counted(fleet.machines.len() as u64, "machine"))?;
     if fleet.price_per_hour + fleet.spent > Money::ZERO {
         let (price, spent) = (amount(fleet.price_per_hour), amount(fleet.spent));
         write!(out, " at {price} an hour; {spent} spent in all, {ESTIMATE}")?;
     }
-    writeln!(out)?;
+    match fleet.workers.iter().filter(|worker| worker.machine.is_none()).count() {
+        0 => writeln!(out)?,
+        by_hand => writeln!(out, "; {} started by hand", counted(by_hand as u64, "worker"))?,
+    }
     fleet.unmet.iter().try_for_each(|unmet| writeln!(out, "no machine: {unmet}"))?;
     fleet.problem.iter().try_for_each(|problem| writeln!(out, "problem: {}", printable(problem)))
 }
@@ -138,6 +150,16 @@ fn machine_line(machine: &MachineView) -> [String; 8] {
         amount(machine.spent),
         or_dash(age.map(length_of_time)),
         machine.reason.clone(),
+    ]
+}
+
+fn worker_line(worker: &WorkerStatus) -> [String; 5] {
+    [
+        worker.worker.to_string(),
+        worker.machine.as_ref().map_or("by-hand".into(), ToString::to_string),
+        worker.status.clone(),
+        worker.running.to_string(),
+        worker.resources.to_string(),
     ]
 }
 

@@ -10,7 +10,7 @@ use crate::cli::{
     Error, Exit,
     args::Global,
     cluster::Cluster,
-    display::{print, print_json, say},
+    display::{awaited, print, print_json, say},
     election::{Authority, ask_or_lead},
     state::State,
 };
@@ -33,7 +33,8 @@ pub(in crate::cli) async fn scale(
     if global.config().is_some() {
         warn_of_another_cluster(&state, &cluster).await;
     }
-    let is_live = match ask_or_lead(&state, Manage::Scale { pool: pool.clone(), size }).await? {
+    let request = Manage::Scale { pool: pool.clone(), size };
+    let is_live = match awaited(ask_or_lead(&state, request)).await? {
         Authority::Controller(_) => true,
         Authority::Ours(office) => {
             let scale = async |term| {

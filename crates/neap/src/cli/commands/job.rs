@@ -1,21 +1,22 @@
 //! `neap map` and `neap run`.
 
-use std::{env, path::Path, time::Instant};
+use std::{env, time::Instant};
 
 use neap_fleet::instances::InstanceManager;
 use neap_protocol::{AttachRequest, Environment, Given, PROTOCOL, WorkerRange};
-use neap_scheduler::{JobId, JobKey, JobSpec, JobState, SpecError};
+use neap_scheduler::{JobId, JobKey, JobState};
 use neap_types::{Clock, Money};
-use neap_worker::slot::find_program;
 
 use crate::cli::{
     Error, Exit,
     args::{Global, MapArgs, RunArgs},
     attach::{Ending, see_through},
     cluster::Cluster,
-    display::{Progress, print_json, summarize},
+    display::{Progress, Resume, print_json, summarize},
     given_job::GivenJob,
-    job_flags, random,
+    job_flags,
+    programs::{MissingProgram, missing_programs},
+    random,
     state::State,
 };
 
@@ -32,26 +33,39 @@ async fn carry_out(
     job: GivenJob,
     workers: Option<WorkerRange>,
 ) -> Result<Exit, Error> {
-    let started = Instant::now();
     let cluster = Cluster::load(global)?;
-    check_programs(&job.spec).map_err(|error| job.locate(error))?;
+    if let Some(MissingProgram { error, .. }) = missing_programs(&job.spec).next() {
+        return Err(job.locate(error));
+    }
     let state = State::open(&global.state)?;
     job.ship(&state.folder)?;
-    let environment = Environment(env::vars_os().collect());
+    let ending = attend(global, &state, cluster, Given::Job(job.spec.clone()), workers).await;
+    ending.map_err(|error| job.explain(error))
+}
+
+/// Has the job run for as long as this command does, and says how it ended.
+pub(super) async fn attend(
+    global: &Global,
+    state: &State,
+    cluster: Cluster,
+    given: Given,
+    workers: Option<WorkerRange>,
+) -> Result<Exit, Error> {
+    let (started, cluster) = (Instant::now(), cluster.with_pool_for(workers));
     let request = AttachRequest {
         protocol: PROTOCOL,
         key: JobKey::random(random()),
-        given: Given::Job(job.spec.clone()),
+        given,
         standing: false,
-        environment,
+        environment: Environment(env::vars_os().collect()),
         workers,
     };
 
     let mut progress = Progress::new();
     workers.and(cluster.workers_note()).inspect(|note| progress.note(note));
-    let ending = see_through(&state, &cluster, &request, &mut progress).await;
+    let ending = see_through(state, &cluster, &request, &mut progress).await;
     drop(progress);
-    let Ending { last, interrupted } = ending.map_err(|error| job.explain(error))?;
+    let Ending { last, interrupted } = ending?;
     let mut status = last.status;
     if status.state == JobState::Running && !last.settled {
         // The controller went before it could confirm the stop.
@@ -61,9 +75,9 @@ async fn carry_out(
     }
     if cluster.has_prices() || status.spent > Money::ZERO {
         // Machines cost money until they have ended, which is after the job's last update.
-        status.spent = recorded_spend(&state, &status.job).await.unwrap_or(status.spent);
+        status.spent = recorded_spend(state, &status.job).await.unwrap_or(status.spent);
     }
-    summarize(&status, started.elapsed(), &global.state);
+    summarize(&status, started.elapsed(), &global.state, Resume::SameCommand);
     if global.json {
         print_json(&status)?;
     }
@@ -78,17 +92,4 @@ async fn carry_out(
 async fn recorded_spend(state: &State, job: &str) -> Option<Money> {
     let records = InstanceManager::inspect(&*state.storage).await.ok()?;
     Some(records.spent(&job.parse::<JobId>().ok()?.account(), Clock::system().now()))
-}
-
-/// A program that a later stage gives by its path may be made by an earlier one.
-fn check_programs(spec: &JobSpec) -> Result<(), SpecError> {
-    for (position, stage) in spec.stages.iter().enumerate() {
-        let search_path = stage.env.get("PATH").map(Into::into).or_else(|| env::var_os("PATH"));
-        let Some([program, ..]) = stage.action.command() else { continue };
-        if stage.after.is_empty() || !program.contains('/') {
-            find_program(program, search_path.as_ref(), Path::new(&spec.folder))
-                .map_err(|why| SpecError::in_stage(position, "command", why))?;
-        }
-    }
-    Ok(())
 }

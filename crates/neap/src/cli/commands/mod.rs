@@ -1,5 +1,7 @@
 //! One file for each command, or group of them.
 
+pub(super) mod cancel;
+pub(super) mod controller;
 pub(super) mod data;
 pub(super) mod fleet_list;
 pub(super) mod fleet_purge;
@@ -8,7 +10,10 @@ pub(super) mod job;
 pub(super) mod logs;
 pub(super) mod plan;
 pub(super) mod status;
+pub(super) mod submit;
 pub(super) mod update;
+pub(super) mod wait;
+pub(super) mod why;
 pub(super) mod worker;
 
 use super::{
@@ -21,18 +26,13 @@ use super::{
 
 /// Says so if a controller runs with another cluster than this command has.
 async fn warn_of_another_cluster(state: &State, cluster: &Cluster) {
-    if let Some(Some(warning)) = state.ask(async |api| cluster.compare(api).await).await {
+    if let Some(Some(warning)) = state.ask(|api| async move { cluster.compare(&*api).await }).await
+    {
         say(format_args!("{}", printable(&warning)));
     }
 }
 
-fn unexpected_answer() -> Error {
-    Error::failure("the controller's answer makes no sense: use one version of Neap for both")
-}
-
-fn no_such_job(global: &Global, job: &str) -> Error {
-    Error::refused(format!(
-        "the state {} has no job {job:?}: `neap status` lists its jobs, and --state picks another",
-        global.state.display()
-    ))
+/// The state that should hold `job`. Creates nothing.
+fn open_for(global: &Global, job: &str) -> Result<State, Error> {
+    State::open_existing(&global.state)?.ok_or_else(|| Error::no_such_job(&global.state, job))
 }

@@ -4,41 +4,31 @@ use std::{io::Write, path::Path};
 
 use indicatif::HumanCount;
 use neap_scheduler::{JobStatus, RowCounts, TaskCounts};
-use neap_types::Clock;
 
-use super::no_such_job;
 use crate::cli::{
     Error, Exit,
     args::Global,
-    display::{failures, length_of_time, money, print, print_json, state_flag, table},
+    display::{
+        date, failures, length_of_time, money, print, print_json, printable, stage_reasons,
+        state_flag, table,
+    },
     state::State,
 };
+use crate::jobs;
 
 pub(in crate::cli) async fn status(global: &Global, job: Option<String>) -> Result<Exit, Error> {
     let statuses = match State::open_existing(&global.state)? {
-        Some(state) => fetch(&state, &job).await?,
+        Some(state) => jobs::statuses(&state, job.as_deref()).await?,
         None => Vec::new(),
     };
     match (job, statuses.first()) {
-        (Some(job), None) => Err(no_such_job(global, &job)),
+        (Some(job), None) => Err(Error::no_such_job(&global.state, &job)),
         (Some(_), Some(status)) if global.json => print_json(status),
         (Some(_), Some(status)) => print(|out| show_job(out, status, &global.state)),
         (None, _) if global.json => print_json(&serde_json::json!({ "jobs": statuses })),
         (None, None) => print(|out| writeln!(out, "no jobs in {}", global.state.display())),
         (None, Some(_)) => print(|out| list_jobs(out, &statuses)),
     }
-}
-
-async fn fetch(state: &State, job: &Option<String>) -> Result<Vec<JobStatus>, Error> {
-    if let Some(statuses) = state.ask(async |api| api.status(job.clone()).await).await {
-        return Ok(statuses);
-    }
-    let ledger = state.ledger().await?;
-    let jobs: Vec<_> = match job {
-        Some(job) => ledger.find(job).into_iter().collect(),
-        None => ledger.jobs().collect(),
-    };
-    state.stored().statuses(jobs, Clock::system().now()).await.map_err(Error::failed)
 }
 
 fn tasks(counts: TaskCounts) -> String {
@@ -55,43 +45,60 @@ fn rows(counts: RowCounts) -> String {
     if counts.total == 0 { "-".into() } else { HumanCount(counts.written).to_string() }
 }
 
-fn submitted(status: &JobStatus) -> String {
-    humantime::format_rfc3339_seconds(status.submitted.into()).to_string()
-}
-
 fn took(status: &JobStatus) -> Option<String> {
     status.ended.map(|ended| length_of_time(ended.since(status.submitted)))
 }
 
 fn list_jobs(out: &mut dyn Write, statuses: &[JobStatus]) -> std::io::Result<()> {
     let has_money = statuses.iter().any(|job| money::spend(job).is_some());
+    let has_priorities = statuses.iter().any(|job| job.priority != 0);
     let lines = statuses.iter().map(|job| {
-        let (name, state, took) = (job.name.clone(), job.state.to_string(), took(job));
+        let (name, took) = (job.name.clone(), took(job));
+        let state = format!("{}{}", job.state, if job.late { ",late" } else { "" });
         [
             job.job.clone(),
             name,
             state,
             tasks(job.tasks),
             rows(job.rows),
-            submitted(job),
+            date(job.submitted),
             took.unwrap_or("-".into()),
+            if has_priorities { job.priority.to_string() } else { String::new() },
             money::spend(job).unwrap_or(if has_money { "-" } else { "" }.into()),
         ]
     });
     let spent = if has_money { "SPENT (ESTIMATE)" } else { "" };
-    let headings = ["JOB", "NAME", "STATE", "TASKS", "ROWS OUT", "SUBMITTED", "TOOK", spent];
+    let priority = if has_priorities { "PRIORITY" } else { "" };
+    let headings =
+        ["JOB", "NAME", "STATE", "TASKS", "ROWS OUT", "SUBMITTED", "TOOK", priority, spent];
     writeln!(out, "{}", table(headings, lines))
 }
 
 fn show_job(out: &mut dyn Write, status: &JobStatus, folder: &Path) -> std::io::Result<()> {
     let took = took(status).map(|took| format!(", took {took}")).unwrap_or_default();
     let JobStatus { job, name, state, .. } = status;
-    writeln!(out, "job {job} ({name}): {state}, submitted {}{took}\n", submitted(status))?;
+    let (name, submitted) = (printable(name), date(status.submitted));
+    writeln!(out, "job {job} ({name}): {state}, submitted {submitted}{took}")?;
+    if status.priority != 0 {
+        writeln!(out, "priority: {}", status.priority)?;
+    }
+    if let Some(deadline) = status.deadline {
+        writeln!(out, "deadline: {}{}", date(deadline), if status.late { ", missed" } else { "" })?;
+    }
+    // Of a job that has ended, the rest of the page says more.
+    if status.ended.is_none() {
+        writeln!(out, "why: {}", printable(&status.why))?;
+    }
+    writeln!(out)?;
     let lines = status.stages.iter().map(|stage| {
         let output = stage.output.clone().unwrap_or("-".into());
         [stage.name.clone(), stage.state.to_string(), tasks(stage.tasks), rows(stage.rows), output]
     });
     writeln!(out, "{}", table(["STAGE", "STATE", "TASKS", "ROWS OUT", "OUTPUT"], lines))?;
+    let reasons: Vec<_> = stage_reasons(status).collect();
+    if !reasons.is_empty() {
+        writeln!(out, "\n{}", reasons.join("\n"))?;
+    }
     if let Some(spend) = money::spend(status) {
         writeln!(out, "\nspent: {spend}, {}", money::ESTIMATE)?;
     }

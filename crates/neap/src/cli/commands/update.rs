@@ -1,53 +1,46 @@
 //! `neap update`.
 
-use neap_protocol::{Manage, Managed};
-use neap_scheduler::JobState;
-use neap_types::{Clock, Money};
+use neap_scheduler::{Change, JobState, JobStatus};
 
-use super::{no_such_job, unexpected_answer};
-use crate::cli::{
-    Error, Exit,
-    args::Global,
-    display::{money, print, print_json, say},
-    election::{Authority, ask_or_lead},
-    state::State,
+use super::open_for;
+use crate::{
+    cli::{
+        Error, Exit,
+        args::{Global, UpdateArgs},
+        display::{awaited, date, money, print, print_json, printable, say, state_flag},
+    },
+    jobs,
 };
 
-pub(in crate::cli) async fn update(
-    global: &Global,
-    job: String,
-    budget: Option<Money>,
-) -> Result<Exit, Error> {
-    let state = State::open_existing(&global.state)?.ok_or_else(|| no_such_job(global, &job))?;
-    let status = match ask_or_lead(
-        &state,
-        Manage::Update { job: job.clone(), changes: vec![neap_scheduler::Change::Budget(budget)] },
-    )
-    .await?
-    {
-        Authority::Controller(Managed::Job(status)) => *status,
-        Authority::Controller(_) => return Err(unexpected_answer()),
-        Authority::Ours(office) => {
-            let (stored, now) = (state.stored(), Clock::system().now());
-            office
-                .briefly(async |term| {
-                    stored.update(term, &job, &[neap_scheduler::Change::Budget(budget)], now).await
-                })
-                .await?
-        }
-    };
-    if budget.is_some_and(|budget| budget <= status.spent) {
+pub(in crate::cli) async fn update(global: &Global, args: UpdateArgs) -> Result<Exit, Error> {
+    let (state, changes) = (open_for(global, &args.job)?, args.changes());
+    let status = awaited(jobs::update(&state, &args.job, &changes)).await?;
+    let JobStatus { job, name, spent, .. } = &status;
+    if changes.iter().any(|it| matches!(it, Change::Budget(Some(budget)) if budget <= spent)) {
         say(format_args!(
             "warning: that is used up already, since a budget includes what is spent"
         ));
-    } else if status.state != JobState::Running {
-        say(format_args!("the job's own command resumes it"));
+    } else if status.state != JobState::Running && !(status.standing && status.ended.is_none()) {
+        let flag = state_flag(&global.state);
+        say(format_args!("the job's own command resumes it, and so does `neap retry {job}{flag}`"));
     }
     if global.json {
         return print_json(&status);
     }
-    let budget =
-        budget.map_or("no budget".into(), |it| format!("a budget of {}", money::amount(it)));
-    let (job, name, spent) = (&status.job, &status.name, money::amount(status.spent));
-    print(|out| writeln!(out, "job {job} ({name}) has {budget}, and has spent about {spent}"))
+    let changed: Vec<_> = changes.iter().map(|change| describe(change, &status)).collect();
+    print(|out| writeln!(out, "job {job} ({}) has {}", printable(name), changed.join("; ")))
+}
+
+fn describe(change: &Change, status: &JobStatus) -> String {
+    match change {
+        Change::Budget(budget) => format!(
+            "{}, and has spent about {}",
+            budget.map_or("no budget".into(), |it| format!("a budget of {}", money::amount(it))),
+            money::amount(status.spent)
+        ),
+        Change::Deadline(_) => {
+            status.deadline.map_or("no deadline".into(), |it| format!("the deadline {}", date(it)))
+        }
+        Change::Priority(priority) => format!("priority {priority}"),
+    }
 }

@@ -2,6 +2,7 @@
 
 pub(super) mod money;
 mod progress;
+mod reasons;
 mod summary;
 
 use std::{
@@ -12,11 +13,27 @@ use std::{
 
 use comfy_table::{Table, presets};
 use indicatif::HumanCount;
+use neap_types::Time;
 use serde::Serialize;
 
 use super::{Error, Exit};
 pub(super) use progress::Progress;
-pub(super) use summary::{failures, state_flag, summarize};
+pub(super) use reasons::stage_reasons;
+pub(super) use summary::{Resume, committed, failures, state_flag, summarize};
+
+/// Updates come ten times a second, so this much silence deserves a word.
+pub(super) const QUIET: Duration = Duration::from_secs(5);
+pub(super) const SUSPENDED: &str = "waiting for the controller; is its process suspended?";
+
+/// Waits for a controller's answer, with a word if that takes long.
+pub(super) async fn awaited<T>(answer: impl Future<Output = T>) -> T {
+    let mut answer = std::pin::pin!(answer);
+    if let Ok(answer) = tokio::time::timeout(QUIET, &mut answer).await {
+        return answer;
+    }
+    say(format_args!("{SUSPENDED}"));
+    answer.await
+}
 
 /// Writes a line to standard error. Unlike `eprintln!`, it survives a closed one.
 pub(super) fn say(line: Arguments<'_>) {
@@ -79,6 +96,13 @@ pub(super) fn length_of_time(duration: Duration) -> String {
         1..60 => format!("{:.1}s", duration.as_secs_f64()),
         seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
     }
+}
+
+/// In UTC, to the second.
+pub(super) fn date(time: Time) -> String {
+    // Years of five digits have no such form.
+    let last = Time::from_millis(253_402_300_799_000);
+    humantime::format_rfc3339_seconds(time.min(last).into()).to_string()
 }
 
 #[cfg(test)]

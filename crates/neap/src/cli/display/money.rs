@@ -24,10 +24,15 @@ pub(in crate::cli) fn spend(status: &JobStatus) -> Option<String> {
 
 /// Why a job stopped short of its budget, and how to go on. `flags` reach the same state.
 pub(in crate::cli) fn over_budget(status: &JobStatus, flags: &str) -> String {
+    let then = if status.standing {
+        "the job then goes on"
+    } else {
+        "the same command then resumes the job"
+    };
     format!(
         "the rest of the budget pays for no machine: a reserve is held back, so that machines \
          could end themselves (`alone_limit`) within it if the controller died\n\
-         `neap update {} --budget N{flags}` raises the budget; the same command then resumes the job",
+         `neap update {} --budget N{flags}` raises the budget; {then}",
         status.job
     )
 }

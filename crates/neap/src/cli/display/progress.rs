@@ -12,6 +12,9 @@ const BAR_STEPS: f64 = 1000.0;
 /// Plain lines start this far apart, and spread out so that a night's log stays short.
 const LINE_GAP_FIRST: Duration = Duration::from_secs(1);
 const LINE_GAP_MAX: Duration = Duration::from_secs(60);
+/// Longer than it takes a local worker to start, or a standby to take over.
+const STANDSTILL: Duration = Duration::from_secs(1);
+const EXCUSE_GAP: Duration = Duration::from_secs(30);
 
 pub(in crate::cli) struct Progress {
     /// Hidden unless standard error is a terminal.
@@ -22,6 +25,14 @@ pub(in crate::cli) struct Progress {
     problem: Option<String>,
     stages: Vec<StageState>,
     last_line: (Instant, String),
+    /// Whether the command has given the job, and so opens by saying what became of that.
+    opens: bool,
+    /// Whether the last news was that there is no controller.
+    is_unattended: bool,
+    /// When a task last ran or ended, and how many had succeeded by then.
+    last_motion: (Instant, u64),
+    /// The reason last given for a standstill, and when.
+    excuse: Option<(Instant, String)>,
 }
 
 impl Progress {
@@ -36,6 +47,24 @@ impl Progress {
             problem: None,
             stages: Vec::new(),
             last_line: (Instant::now(), String::new()),
+            opens: true,
+            is_unattended: false,
+            last_motion: (Instant::now(), 0),
+            excuse: None,
+        }
+    }
+
+    /// For a command that only waits for a job.
+    pub(in crate::cli) fn watching() -> Self {
+        let mut progress = Self::new();
+        progress.opens = false;
+        progress
+    }
+
+    /// For a job that has no controller.
+    pub(in crate::cli) fn show_unattended(&mut self, status: &JobStatus) {
+        if !std::mem::replace(&mut self.is_unattended, true) {
+            self.note(&format!("waiting: {}", status.why));
         }
     }
 
@@ -51,8 +80,11 @@ impl Progress {
 
     pub(in crate::cli) fn show(&mut self, update: &JobUpdate) {
         let (status, done) = (&update.status, share_done(&update.status));
-        if self.start.is_none() {
+        if self.start.is_none() && self.opens {
             self.note(&opening(update));
+        }
+        if std::mem::take(&mut self.is_unattended) {
+            self.note("a controller leads now");
         }
         let (started, done_at_start) = *self.start.get_or_insert((Instant::now(), done));
         self.note_workers(update.workers.running);
@@ -60,6 +92,10 @@ impl Progress {
         if self.problem != update.problem {
             self.problem.clone_from(&update.problem);
             self.problem.iter().for_each(|problem| self.note(&format!("waiting: {problem}")));
+        }
+
+        if self.problem.is_none() && !update.settled {
+            self.note_standstill(status);
         }
 
         let mut line = counts(update);
@@ -78,6 +114,18 @@ impl Progress {
         } else if has_moved && !update.settled && self.last_line.0.elapsed() >= gap {
             self.note(&left.into_iter().fold(line, |line, left| format!("{line}, {left}")));
             self.last_line = (Instant::now(), counts);
+        }
+    }
+
+    fn note_standstill(&mut self, JobStatus { tasks, why, .. }: &JobStatus) {
+        if tasks.running > 0 || tasks.succeeded != self.last_motion.1 {
+            (self.last_motion, self.excuse) = ((Instant::now(), tasks.succeeded), None);
+        }
+        // A reason may hold a countdown.
+        let is_news = |(at, said): &(Instant, String)| said != why && at.elapsed() >= EXCUSE_GAP;
+        if self.last_motion.0.elapsed() >= STANDSTILL && self.excuse.as_ref().is_none_or(is_news) {
+            self.note(&format!("waiting: {why}"));
+            self.excuse = Some((Instant::now(), why.clone()));
         }
     }
 

@@ -1,0 +1,30 @@
+//! `neap cancel`.
+
+use neap_scheduler::{JobState, JobStatus};
+
+use super::open_for;
+use crate::{
+    cli::{
+        Error, Exit,
+        args::Global,
+        display::{awaited, committed, print, print_json, printable, state_flag},
+    },
+    jobs,
+};
+
+pub(in crate::cli) async fn cancel(global: &Global, job: String) -> Result<Exit, Error> {
+    let status = awaited(jobs::cancel(&open_for(global, &job)?, &job)).await?;
+    if global.json {
+        return print_json(&status);
+    }
+    let JobStatus { job, name, state, .. } = &status;
+    let outcome = match state {
+        JobState::Cancelled => format!(
+            "is cancelled, with {}; `neap retry {job}{}` runs the rest",
+            committed(&status),
+            state_flag(&global.state)
+        ),
+        _ => format!("has {state}, and stays so"),
+    };
+    print(|out| writeln!(out, "job {job} ({}) {outcome}", printable(name)))
+}

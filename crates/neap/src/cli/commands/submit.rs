@@ -1,0 +1,98 @@
+//! `neap submit`, and `neap retry`, which under a service submits what is missing.
+
+use std::env;
+
+use neap_protocol::{Attached, Environment, Given};
+use neap_scheduler::JobStatus;
+
+use super::{job, open_for, wait};
+use crate::{
+    cli::{
+        Error, Exit,
+        args::{Global, RetryArgs, SubmitArgs},
+        cluster::Cluster,
+        display::{awaited, print, print_json, printable, say, state_flag},
+        election::{has_standby, identify},
+        job_flags,
+        programs::{MissingProgram, missing_programs},
+        state::State,
+    },
+    jobs::{self, Submitted, Watch},
+};
+
+pub(in crate::cli) async fn submit(global: &Global, args: SubmitArgs) -> Result<Exit, Error> {
+    let job = job_flags::run_job(global, &args.run)?;
+    let cluster = Cluster::load(global)?;
+    for MissingProgram { error, depends_on_path } in missing_programs(&job.spec) {
+        if !depends_on_path {
+            return Err(job.locate(error));
+        }
+        let cause = printable(&error.message);
+        say(format_args!(
+            "warning: {cause}\n  the job is submitted, since its workers may have another PATH"
+        ));
+    }
+    if args.run.job.workers.is_some() {
+        say(format_args!("note: --workers is left out; a submitted job gets the controller's"));
+    }
+    let state = State::open(&global.state)?;
+    job.ship(&state.folder)?;
+    let secrets = Environment(env::vars_os().collect()).only(job.spec.secrets());
+    let request =
+        jobs::standing_request(Given::Job(job.spec.clone()), args.key.as_deref(), secrets);
+    let submitted = awaited(jobs::submit(&state, &cluster, &request)).await;
+    let submitted = submitted.map_err(|error| job.explain(error))?;
+    hand_back(global, &state, submitted, &request.environment, args.wait).await
+}
+
+pub(in crate::cli) async fn retry(global: &Global, args: RetryArgs) -> Result<Exit, Error> {
+    let cluster = Cluster::load(global)?;
+    let state = open_for(global, &args.job)?;
+    let (job, secrets) = jobs::secrets_at_hand(&state, &args.job).await?;
+    if !has_service(&state).await? {
+        return job::attend(global, &state, cluster, Given::Retry(job), args.workers).await;
+    }
+    let request = jobs::standing_request(Given::Retry(job), None, secrets);
+    let submitted = awaited(jobs::submit(&state, &cluster, &request)).await?;
+    hand_back(global, &state, submitted, &request.environment, args.wait).await
+}
+
+/// Whether one leads, or is about to.
+async fn has_service(state: &State) -> Result<bool, Error> {
+    Ok(has_standby(state).await? || identify(state).await.is_some_and(|it| it.is_service))
+}
+
+/// Gives the user the job's number, and waits for the job if that is wanted.
+async fn hand_back(
+    global: &Global,
+    state: &State,
+    Submitted { first, updates }: Submitted,
+    secrets: &Environment,
+    waits: bool,
+) -> Result<Exit, Error> {
+    let JobStatus { job, name, .. } = &first.status;
+    let (name, flag) = (printable(name), state_flag(&global.state));
+    let what = match first.attached {
+        _ if first.settled => format!("was submitted before: {}", first.status.state),
+        Attached::New => "is submitted".to_owned(),
+        Attached::Resumed => "goes on with what is missing".to_owned(),
+        Attached::Joined => "was submitted before".to_owned(),
+    };
+    say(format_args!("job {job} ({name}) {what}"));
+    if !first.settled && (updates.is_none() || !has_service(state).await?) {
+        say(format_args!("no service leads this state: `neap controller{flag}` will run the job"));
+        if !secrets.0.is_empty() {
+            say(format_args!(
+                "secrets are never stored: give them to that command, or to `neap wait {job}{flag}`"
+            ));
+        }
+    }
+    if !global.json {
+        print(|out| writeln!(out, "{job}"))?;
+    }
+    if waits {
+        let watch = Watch { state, job: &job.clone(), secrets };
+        return wait::follow(global, watch, updates.map(|updates| (first, updates)), None).await;
+    }
+    if global.json { print_json(&first.status) } else { Ok(Exit::Success) }
+}

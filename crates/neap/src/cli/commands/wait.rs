@@ -1,0 +1,78 @@
+//! `neap wait`.
+
+use std::{future::pending, time::Duration};
+
+use neap_protocol::JobUpdate;
+use neap_scheduler::{JobState, JobStatus};
+use neap_types::Clock;
+use tokio::time::sleep;
+
+use super::open_for;
+use crate::{
+    cli::{
+        Error, Exit,
+        args::{Global, WaitArgs},
+        display::{Progress, Resume, length_of_time, print_json, printable, say, summarize},
+        interrupts::Interrupts,
+    },
+    jobs::{self, Sight, Updates, Watch},
+};
+
+pub(in crate::cli) async fn wait(global: &Global, args: WaitArgs) -> Result<Exit, Error> {
+    let state = open_for(global, &args.job)?;
+    let (job, secrets) = jobs::secrets_at_hand(&state, &args.job).await?;
+    follow(global, Watch { state: &state, job: &job, secrets: &secrets }, None, args.timeout).await
+}
+
+/// Shows the job's progress and its end. Leaving early does nothing to it.
+pub(super) async fn follow(
+    global: &Global,
+    watch: Watch<'_>,
+    stream: Option<(JobUpdate, Updates)>,
+    limit: Option<Duration>,
+) -> Result<Exit, Error> {
+    let mut interrupts = Interrupts::listen().map_err(Error::failed)?;
+    let mut progress = Progress::watching();
+    let settled = watch.until_settled(stream, |sight| match sight {
+        Sight::Live(update) => progress.show(update),
+        Sight::Stored(status) => progress.show_unattended(status),
+    });
+    let time_is_up = async {
+        match limit {
+            Some(limit) => sleep(limit).await,
+            None => pending().await,
+        }
+    };
+    let ending = tokio::select! {
+        biased;
+        () = interrupts.next() => Err(Exit::Interrupted),
+        status = settled => Ok(status?),
+        () = time_is_up => Err(Exit::Failed),
+    };
+    drop(progress);
+    let (status, gave_up) = match ending {
+        Ok(status) => (status, None),
+        Err(exit) => (jobs::status(watch.state, watch.job).await?, Some(exit)),
+    };
+    let JobStatus { job, name, why, submitted, ended, .. } = &status;
+    let age = ended.unwrap_or_else(|| Clock::system().now()).since(*submitted);
+    if gave_up.is_some() && ended.is_none() {
+        let cause = match limit.filter(|_| gave_up == Some(Exit::Failed)) {
+            Some(limit) => format!("timed out after {}", length_of_time(limit)),
+            None => "interrupted".to_owned(),
+        };
+        say(format_args!(
+            "{}",
+            printable(&format!("{cause}; job {job} ({name}) is left as it is: {why}"))
+        ));
+    } else {
+        summarize(&status, age, &global.state, Resume::Retry);
+    }
+    if global.json {
+        print_json(&status)?;
+    }
+    Ok(match status.state {
+        JobState::Succeeded => Exit::Success,
+        _ => gave_up.unwrap_or(Exit::Failed),
+    })
+}

@@ -1,0 +1,28 @@
+//! Looking for a job's programs before any task tries to start one.
+
+use std::{env, path::Path};
+
+use neap_scheduler::{JobSpec, SpecError};
+use neap_worker::slot::find_program;
+
+/// A stage's program that this process cannot find.
+pub(super) struct MissingProgram {
+    pub(super) error: SpecError,
+    /// Whether a task with another `PATH` than this process's might find it.
+    pub(super) depends_on_path: bool,
+}
+
+/// A program that a later stage gives by its path may be made by an earlier one.
+pub(super) fn missing_programs(spec: &JobSpec) -> impl Iterator<Item = MissingProgram> {
+    spec.stages.iter().enumerate().filter_map(|(position, stage)| {
+        let program = stage.action.command()?.first()?;
+        let (is_path, own_path) = (program.contains('/'), stage.env.get("PATH"));
+        if is_path && !stage.after.is_empty() {
+            return None;
+        }
+        let search_path = own_path.map(Into::into).or_else(|| env::var_os("PATH"));
+        let why = find_program(program, search_path.as_ref(), Path::new(&spec.folder)).err()?;
+        let error = SpecError::in_stage(position, "command", why);
+        Some(MissingProgram { error, depends_on_path: !is_path && own_path.is_none() })
+    })
+}

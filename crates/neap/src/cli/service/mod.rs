@@ -1,0 +1,92 @@
+//! A controller that runs until it is told to stop: it stands by, leads, and stands by again.
+
+mod standby;
+mod succession;
+
+use std::net::SocketAddr;
+
+use super::{
+    Error,
+    cluster::Cluster,
+    display::say,
+    election::{self, has_standby},
+    host::{Host, Role, Upset},
+    interrupts::Interrupts,
+    state::State,
+};
+pub(super) use succession::successor;
+
+pub(super) struct Service {
+    pub(super) state: State,
+    pub(super) cluster: Cluster,
+    /// With port 0, each term has a port of its own.
+    pub(super) listen: SocketAddr,
+}
+
+/// What a service did before it was told to stop.
+#[derive(Default, serde::Serialize)]
+pub(super) struct Tenure {
+    /// The terms that it led in.
+    terms: Vec<neap_types::Term>,
+    /// Whether it was leading at the end, and a successor took the machines over.
+    handed_over: bool,
+}
+
+impl Service {
+    /// Returns after a signal. A second one cuts the shutdown short, and leaves the workers to end
+    /// themselves.
+    pub(super) async fn run(&self, interrupts: &mut Interrupts) -> Result<Tenure, Error> {
+        let Self { state, cluster, listen } = self;
+        let mut tenure = Tenure::default();
+        standby::check_port(state, *listen).await?;
+        loop {
+            let office = tokio::select! {
+                biased;
+                () = interrupts.next() => return Ok(tenure),
+                won = standby::stand_by(state, *listen) => won?,
+            };
+            let (term, address) = (office.leadership.term(), office.listener.local_addr());
+            let host = Host::start(state, cluster, Role::Service, office).await?;
+            let address = election::url(address.map_err(Error::failed)?);
+            say(format_args!("leading at {address} in term {term}"));
+            tenure.terms.push(term);
+
+            let upset = tokio::select! {
+                biased;
+                () = interrupts.next() => None,
+                upset = host.upset() => Some(upset),
+            };
+            match upset {
+                Some(Upset::AskedToStepDown) => {
+                    say(format_args!("stepping down from term {term}"));
+                    host.step_down().await?;
+                    if has_standby(state).await? {
+                        successor(state, term).await;
+                    }
+                }
+                Some(Upset::Deposed) => {
+                    say(format_args!("lost the lead of term {term}"));
+                    let machines = host.resign().await;
+                    if let Err(error) = state.ledger().await {
+                        // No controller can come for the machines of a state that is gone.
+                        machines.end().await;
+                        return Err(error);
+                    }
+                }
+                Some(Upset::Broken(error)) => {
+                    succession::leave(state, host, term).await;
+                    return Err(error);
+                }
+                None => {
+                    say(format_args!("stopping; interrupt again to leave at once"));
+                    tenure.handed_over = tokio::select! {
+                        biased;
+                        () = interrupts.next() => return Err(Error::interrupted()),
+                        handed_over = succession::leave(state, host, term) => handed_over,
+                    };
+                    return Ok(tenure);
+                }
+            }
+        }
+    }
+}
