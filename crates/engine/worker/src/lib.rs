@@ -1,20 +1,32 @@
 //! Runs attempts for a controller. The main type is [`Worker`].
 //!
-//! A worker keeps its link to the leader and hands each attempt to a [`Runner`]. The real one,
-//! [`Slots`], runs it in a child process that calls [`slot::serve`]. This crate is internal to Neap.
+//! A worker keeps its link to the leader and a queue for each stage, and hands attempts to a [`Runner`]
+//! in a [`Batch`] at a time. The real one, [`Slots`], runs them in child processes that call
+//! [`slot::serve`]. This crate is internal to Neap.
 
 mod attempts;
+mod batch;
+mod board;
 pub mod bundle;
 pub mod function;
 mod link;
 mod process_tree;
+mod queue;
+mod reports;
 mod runner;
 mod scratch;
 pub mod slot;
 mod slots;
 mod worker;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use batch::{Assignment, Batch};
 pub use neap_scheduler::Work;
-pub use runner::{Assignment, Control, Runner};
-pub use slots::Slots;
-pub use worker::{Departure, Worker};
+pub use runner::{Runner, StageRunner, Unfit};
+pub use slots::{Gpus, Slots, SlotsSetup};
+pub use worker::{Departure, Milestone, Worker};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -33,6 +33,8 @@ pub(crate) enum LinkEvent {
     /// The next message must be a hello.
     Opened,
     Received(ToWorker),
+    /// It is already dialling again.
+    Closed,
     Refused(String),
 }
 
@@ -43,24 +45,25 @@ impl Link {
 
     /// Connects, and connects again, as often as it takes. Safe to cancel.
     pub(crate) async fn next(&mut self) -> LinkEvent {
-        loop {
-            match &mut self.state {
-                State::Dialling(dialling) => match dialling.await {
-                    Ok(connection) => {
-                        self.state = State::Open(connection);
-                        return LinkEvent::Opened;
-                    }
-                    Err(reason) => {
-                        self.redial();
-                        return LinkEvent::Refused(reason);
-                    }
-                },
-                State::Open((_, inbox)) => match inbox.next().await {
-                    Some(message) => return LinkEvent::Received(message),
-                    None => self.redial(),
-                },
-            }
-        }
+        let event = match &mut self.state {
+            State::Dialling(dialling) => match dialling.await {
+                Ok(connection) => {
+                    self.state = State::Open(connection);
+                    return LinkEvent::Opened;
+                }
+                Err(reason) => LinkEvent::Refused(reason),
+            },
+            State::Open((_, inbox)) => match inbox.next().await {
+                Some(message) => return LinkEvent::Received(message),
+                None => LinkEvent::Closed,
+            },
+        };
+        self.redial();
+        event
+    }
+
+    pub(crate) fn has_room(&self) -> bool {
+        matches!(&self.state, State::Open((outbox, _)) if outbox.capacity() > 0)
     }
 
     pub(crate) fn is_open(&self) -> bool {

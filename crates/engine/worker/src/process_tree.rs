@@ -29,7 +29,8 @@ pub(crate) fn end_children() {
 /// Ends and reaps every child but those spared. An unreaped child's id cannot be anyone else's.
 pub(crate) fn end_children_except(is_spared: impl Fn(Pid) -> bool) {
     for _ in 0..ROUNDS_MAX {
-        let doomed: Vec<_> = children().filter(|&child| !is_spared(child)).collect();
+        let doomed: Vec<_> =
+            children(process::getpid()).filter(|&child| !is_spared(child)).collect();
         if doomed.is_empty() {
             return;
         }
@@ -42,8 +43,29 @@ pub(crate) fn end_children_except(is_spared: impl Fn(Pid) -> bool) {
     tracing::warn!("a task left a process that cannot be ended");
 }
 
-fn children() -> impl Iterator<Item = Pid> {
-    let this = process::getpid();
+/// A process and all below it, as far as one look finds them.
+pub(crate) fn family(root: Pid) -> Vec<Pid> {
+    let (mut family, mut next) = (vec![root], 0);
+    while let Some(&parent) = family.get(next) {
+        family.extend(listed_children(parent).unwrap_or_else(|| children(parent).collect()));
+        next += 1;
+    }
+    family
+}
+
+/// Quick, but it may miss one, and not every kernel keeps the list.
+fn listed_children(parent: Pid) -> Option<Vec<Pid>> {
+    fs::exists("/proc/thread-self/children").ok()?.then_some(())?;
+    let threads = fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero()));
+    let mut children = Vec::new();
+    for thread in threads.into_iter().flatten().flatten() {
+        let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        children.extend(list.split_whitespace().filter_map(|it| Pid::from_raw(it.parse().ok()?)));
+    }
+    Some(children)
+}
+
+fn children(this: Pid) -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
     pids.filter(move |&pid| parent(pid) == Some(this))

@@ -1,20 +1,22 @@
 //! The seam between a worker's logic and the processes that do the work.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
-};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use neap_protocol::StageContext;
-use neap_scheduler::{AttemptId, Outcome, Work};
-use tokio::sync::watch;
 
-/// Carries out attempts, any number at once.
+use crate::{Assignment, Batch};
+
+/// Carries out attempts of any stage.
 #[async_trait]
 pub trait Runner: Send + Sync + 'static {
-    /// Returns once nothing of the attempt is left running.
-    async fn run(&self, assignment: Assignment, control: &Control) -> Outcome;
+    /// Gets ready for the stage of `first`, which may yet be handed back. It is called again for each
+    /// new description, and after an error.
+    async fn prepare(
+        &self,
+        context: Arc<StageContext>,
+        first: Assignment,
+    ) -> Result<Arc<dyn StageRunner>, Unfit>;
 
     /// Waits until the provider gives notice that it is about to take this machine back.
     async fn interrupted(&self) {
@@ -22,41 +24,19 @@ pub trait Runner: Send + Sync + 'static {
     }
 }
 
-/// One attempt to carry out.
-#[derive(Clone, Debug)]
-pub struct Assignment {
-    /// Which one.
-    pub attempt: AttemptId,
-    /// What it shares with the rest of its stage.
-    pub context: Arc<StageContext>,
-    /// What it is to do.
-    pub work: Work,
+/// Carries out attempts of one stage, a batch at a time for each of its seats.
+#[async_trait]
+pub trait StageRunner: Send + Sync + 'static {
+    /// Runs the batch's attempts in order, and returns once nothing of them is left running. Those that
+    /// it has not started go back to the queue.
+    async fn run(&self, batch: &Batch);
 }
 
-/// Lets a worker stop an attempt and see how far it is.
-#[derive(Debug, Default)]
-pub struct Control {
-    stop: watch::Sender<bool>,
-    rows_read: AtomicU64,
-}
-
-impl Control {
-    /// Waits until the attempt is to stop. Safe to cancel.
-    pub async fn stopped(&self) {
-        // `self` holds the sender, so this cannot fail.
-        let _ = self.stop.subscribe().wait_for(|&stop| stop).await;
-    }
-
-    /// Says how many input rows the attempt has been given.
-    pub fn set_rows_read(&self, rows: u64) {
-        self.rows_read.store(rows, Ordering::Relaxed);
-    }
-
-    pub(crate) fn rows_read(&self) -> u64 {
-        self.rows_read.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn stop(&self) {
-        self.stop.send_replace(true);
-    }
+/// Why a stage cannot be prepared.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unfit {
+    /// Another worker may do better. The reason follows "it".
+    Declined(String),
+    /// No other would, so the next attempt fails with this cause.
+    Failed(String),
 }

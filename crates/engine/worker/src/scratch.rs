@@ -12,6 +12,42 @@ use tempfile::NamedTempFile;
 #[derive(Debug)]
 pub(crate) struct Scratch(PathBuf);
 
+/// An attempt's folder that was left as it was made. Renaming it costs a fraction of making another.
+#[derive(Debug, Default)]
+pub(crate) struct Spare {
+    folder: Option<Scratch>,
+    /// Those of a new folder.
+    permissions: Option<Permissions>,
+}
+
+impl Spare {
+    pub(crate) fn take_or_create(&mut self, path: PathBuf) -> io::Result<Scratch> {
+        if let Some(mut folder) = self.folder.take()
+            && fs::rename(&folder.0, &path).is_ok()
+        {
+            folder.0 = path;
+            return Ok(folder);
+        }
+        let folder = Scratch::create(path)?;
+        if self.permissions.is_none() {
+            self.permissions = Some(fs::metadata(&folder.0)?.permissions());
+        }
+        Ok(folder)
+    }
+
+    /// Keeps the folder if it is as good as new, and otherwise removes it.
+    pub(crate) fn offer(&mut self, folder: Scratch) {
+        // The mode includes the type, so this also tells a folder from a link to one.
+        let permissions = fs::symlink_metadata(&folder.0).ok().map(|it| it.permissions());
+        let is_empty = || fs::read_dir(&folder.0).is_ok_and(|mut it| it.next().is_none());
+        self.folder = (permissions == self.permissions && is_empty()).then_some(folder);
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.folder = None;
+    }
+}
+
 impl Scratch {
     pub(crate) fn create(path: PathBuf) -> io::Result<Self> {
         fs::create_dir(&path)?;

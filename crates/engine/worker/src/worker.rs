@@ -1,17 +1,20 @@
 //! A worker's loop: take orders, run attempts, and hold their outcomes until they are acknowledged.
+//!
+//! A queue is a promise by the controller that nobody else runs those attempts. A worker that may have
+//! been given up, because it lost its link or was frozen, therefore starts none and hands them back.
 
-use std::{collections::BTreeMap, fmt, ops::ControlFlow, pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, fmt, ops::ControlFlow, pin::pin, sync::Arc, time::Duration};
 
-use futures::FutureExt;
-use neap_protocol::{FromWorker, Hello, Instruction, Locator, PROTOCOL, StageContext};
-use neap_scheduler::{AttemptId, Order, StageId};
+use neap_protocol::{FromWorker, Hello, Instruction, Locator, PROTOCOL, Report};
+use neap_scheduler::{Order, Room, StageId};
 use neap_types::{AgentId, MachineId, Resources};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 
 use crate::{
-    Assignment, Runner, Work,
-    attempts::Attempts,
+    Assignment, Runner,
+    attempts::{Attempts, OutOfStep},
     link::{Link, LinkEvent},
+    reports::Due,
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -19,6 +22,12 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 const HEARTBEAT_BUSY: Duration = Duration::from_millis(250);
 /// The controller answers every heartbeat, so a link this quiet is dead.
 const LINK_SILENCE: Duration = Duration::from_secs(5);
+/// A heartbeat this late means that it was this process that was frozen.
+const FREEZE: Duration = Duration::from_millis(500);
+/// Time enough to read the orders that piled up during a freeze.
+const THAW: Duration = Duration::from_millis(100);
+/// How long a worker that is shutting down waits to be dismissed, once its attempts have stopped.
+const FAREWELL: Duration = Duration::from_secs(2);
 
 /// One life of a worker.
 #[derive(Clone, Debug)]
@@ -29,8 +38,25 @@ pub struct Worker {
     pub machine: Option<MachineId>,
     /// What it offers.
     pub resources: Resources,
+    /// The most tasks that it runs at once, as [`Room`] takes it.
+    pub slots: Option<u32>,
+    /// The Rust functions that its runner has.
+    pub functions: BTreeSet<String>,
     /// How long it goes on with no controller; for ever if `None`.
     pub alone_limit: Option<Duration>,
+}
+
+/// Something that a worker's operator would want to know.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Milestone {
+    /// A controller has answered.
+    Joined,
+    /// The link to that controller is gone.
+    LostController,
+    /// It has declined a stage, for a reason that follows "it".
+    Declined(StageId, String),
+    /// It has begun to shut down.
+    Leaving,
 }
 
 /// Why a worker ended.
@@ -57,10 +83,27 @@ impl fmt::Display for Departure {
     }
 }
 
-struct Session {
+struct Session<N> {
+    worker: Worker,
     link: Link,
     attempts: Attempts,
-    stages: BTreeMap<StageId, Arc<StageContext>>,
+    note: N,
+    heard: Instant,
+    opened: Instant,
+    next_heartbeat: Instant,
+    owes_heartbeat: bool,
+    is_joined: bool,
+    is_thawing: bool,
+    is_interrupted: bool,
+    /// When it gives up on being dismissed, if it is shutting down.
+    leaves_by: Option<Instant>,
+}
+
+enum Event {
+    ShutDown,
+    Interrupted,
+    Link(LinkEvent),
+    Other,
 }
 
 impl Worker {
@@ -70,115 +113,198 @@ impl Worker {
         locator: Arc<dyn Locator>,
         runner: Arc<dyn Runner>,
         shutdown: impl Future<Output = ()>,
+        note: impl FnMut(Milestone),
     ) -> Departure {
+        let (room, now) = (Room::new(self.resources.clone(), self.slots), Instant::now());
         let mut session = Session {
+            worker: self,
             link: Link::new(locator),
-            attempts: Attempts::new(runner.clone()),
-            stages: BTreeMap::new(),
+            attempts: Attempts::new(runner.clone(), room),
+            note,
+            heard: now,
+            opened: now,
+            next_heartbeat: now + HEARTBEAT_BUSY,
+            owes_heartbeat: false,
+            is_joined: false,
+            is_thawing: false,
+            is_interrupted: false,
+            leaves_by: None,
         };
-        let departure = self.serve(&mut session, shutdown, runner.interrupted()).await;
-        session.attempts.stop_all().await;
-        departure
-    }
-
-    async fn serve(
-        &self,
-        session: &mut Session,
-        shutdown: impl Future<Output = ()>,
-        notice: impl Future<Output = ()>,
-    ) -> Departure {
-        let (mut notice, mut interrupted) = (pin!(notice), false);
-        let (mut shutdown, mut heartbeat) = (pin!(shutdown), pin!(sleep(HEARTBEAT_BUSY)));
-        let (mut heard, mut opened) = (Instant::now(), Instant::now());
-        loop {
-            let mut is_report_due = false;
-            tokio::select! {
-                biased;
-                () = &mut shutdown => return Departure::ShutDown,
-                () = &mut notice, if !interrupted => (interrupted, is_report_due) = (true, true),
-                event = session.link.next() => match event {
-                    LinkEvent::Opened => {
-                        opened = Instant::now();
-                        session.greet(self);
-                        is_report_due = true;
-                    }
-                    LinkEvent::Received(instructions) => {
-                        heard = Instant::now();
-                        let obeyed = instructions.into_iter().try_for_each(|it| session.obey(it));
-                        if let ControlFlow::Break(departure) = obeyed {
-                            return departure;
-                        }
-                    }
-                    LinkEvent::Refused(reason) => return Departure::Refused(reason),
-                },
-                Some(()) = session.attempts.finish_one() => {
-                    while let Some(Some(())) = session.attempts.finish_one().now_or_never() {}
-                }
-                () = &mut heartbeat => {
-                    // A heartbeat this late means that it was this process that was frozen.
-                    if heartbeat.deadline().elapsed() > LINK_SILENCE {
-                        heard = Instant::now();
-                    }
-                    if self.alone_limit.is_some_and(|limit| heard.elapsed() >= limit) {
-                        return Departure::Alone;
-                    }
-                    if session.link.is_open() && heard.max(opened).elapsed() >= LINK_SILENCE {
-                        session.link.redial();
-                    }
-                    let busy = session.attempts.is_running_any();
-                    let interval = if busy { HEARTBEAT_BUSY } else { HEARTBEAT };
-                    // Budgets count on the limit being kept to the moment.
-                    let left = self.alone_limit.map_or(interval, |it| it.saturating_sub(heard.elapsed()));
-                    // With a short limit, an answer must have time to come.
-                    let interval = self.alone_limit.map_or(interval, |it| interval.min(it / 4));
-                    heartbeat.as_mut().reset(Instant::now() + interval.min(left));
-                    is_report_due = true;
-                }
-            }
-            while session.link.is_open() && (is_report_due || session.attempts.has_news()) {
-                session.link.send(FromWorker::Report(session.attempts.report(interrupted)));
-                is_report_due = false;
-            }
+        let departure = session.serve(shutdown, runner.interrupted()).await;
+        session.attempts.stop_all();
+        while session.attempts.is_running_any() {
+            session.attempts.advance().await;
         }
+        if session.leaves_by.is_some() { Departure::ShutDown } else { departure }
     }
 }
 
-impl Session {
-    fn greet(&mut self, worker: &Worker) {
-        self.stages.clear();
+impl<N: FnMut(Milestone)> Session<N> {
+    async fn serve(
+        &mut self,
+        shutdown: impl Future<Output = ()>,
+        notice: impl Future<Output = ()>,
+    ) -> Departure {
+        let (mut shutdown, mut notice) = (pin!(shutdown), pin!(notice));
+        let mut alarm = pin!(sleep_until(self.next_alarm()));
+        loop {
+            let event = tokio::select! {
+                biased;
+                () = &mut shutdown, if self.leaves_by.is_none() => Event::ShutDown,
+                () = &mut notice, if !self.is_interrupted => Event::Interrupted,
+                event = self.link.next() => Event::Link(event),
+                () = self.attempts.advance() => Event::Other,
+                () = &mut alarm => Event::Other,
+            };
+            if let ControlFlow::Break(departure) = self.handle(event) {
+                return departure;
+            }
+            if alarm.deadline() != self.next_alarm() {
+                alarm.as_mut().reset(self.next_alarm());
+            }
+        }
+    }
+
+    fn next_alarm(&self) -> Instant {
+        match self.attempts.due() {
+            Due::At(time) if self.link.has_room() => time.min(self.next_heartbeat),
+            _ => self.next_heartbeat,
+        }
+    }
+
+    fn handle(&mut self, event: Event) -> ControlFlow<Departure> {
+        let now = Instant::now();
+        let lateness = now.saturating_duration_since(self.next_heartbeat);
+        if lateness > FREEZE {
+            (self.is_thawing, self.owes_heartbeat, self.next_heartbeat) = (true, true, now + THAW);
+            if lateness > LINK_SILENCE {
+                self.heard = now;
+            }
+        }
+        match event {
+            Event::ShutDown => {
+                (self.leaves_by, self.owes_heartbeat) = (Some(now + FAREWELL), true);
+                (self.note)(Milestone::Leaving);
+            }
+            Event::Interrupted => (self.is_interrupted, self.owes_heartbeat) = (true, true),
+            Event::Link(LinkEvent::Opened) => self.greet(now),
+            Event::Link(LinkEvent::Received(instructions)) => self.obey_all(now, instructions)?,
+            Event::Link(LinkEvent::Refused(reason)) => {
+                return ControlFlow::Break(Departure::Refused(reason));
+            }
+            Event::Link(LinkEvent::Closed) | Event::Other => {}
+        }
+        if now >= self.next_heartbeat {
+            self.beat(now)?;
+        }
+        self.tend_attempts(now)?;
+        self.report(now);
+        ControlFlow::Continue(())
+    }
+
+    fn greet(&mut self, now: Instant) {
+        (self.opened, self.owes_heartbeat) = (now, true);
+        self.attempts.recall_all();
+        self.attempts.forget_stages();
         self.link.send(FromWorker::Hello(Hello {
             protocol: PROTOCOL,
-            agent: worker.agent.clone(),
-            machine: worker.machine.clone(),
-            resources: worker.resources.clone(),
-            slots: None,
-            functions: Default::default(),
-            seats: Vec::new(),
-            held: self.attempts.announce(),
+            agent: self.worker.agent.clone(),
+            machine: self.worker.machine.clone(),
+            resources: self.worker.resources.clone(),
+            slots: self.worker.slots,
+            functions: self.worker.functions.clone(),
+            seats: self.attempts.seats(),
+            held: self.attempts.reports().announce(),
         }));
     }
 
-    fn obey(&mut self, instruction: Instruction) -> ControlFlow<Departure> {
-        match instruction {
-            Instruction::Describe(stage, context) => drop(self.stages.insert(stage, context)),
-            Instruction::ForgetStages => self.stages.clear(),
-            Instruction::Refuse(reason) => return ControlFlow::Break(Departure::Refused(reason)),
-            Instruction::Order(order) => match order {
-                Order::Run(attempt, work, _) => self.start(attempt, work),
-                Order::Recall(..) => {}
-                Order::Stop(attempt) => self.attempts.stop(attempt),
-                Order::Acknowledge(attempt) => self.attempts.forget(attempt),
-                Order::Leave => return ControlFlow::Break(Departure::Dismissed),
-            },
+    fn obey_all(&mut self, now: Instant, instructions: Vec<Instruction>) -> ControlFlow<Departure> {
+        self.heard = now;
+        for instruction in instructions {
+            if let Err(OutOfStep) = self.obey(instruction)? {
+                // The next hello says what is held, and the controller queues the rest again.
+                self.link.redial();
+                return ControlFlow::Continue(());
+            }
+        }
+        if !std::mem::replace(&mut self.is_joined, true) {
+            (self.note)(Milestone::Joined);
         }
         ControlFlow::Continue(())
     }
 
-    fn start(&mut self, attempt: AttemptId, work: Work) {
-        match self.stages.get(&attempt.task.stage).cloned() {
-            Some(context) => self.attempts.start(Assignment { attempt, context, work }),
-            // The next hello lacks the attempt, so the controller queues it again.
-            None => self.link.redial(),
+    fn obey(&mut self, instruction: Instruction) -> ControlFlow<Departure, Result<(), OutOfStep>> {
+        let attempts = &mut self.attempts;
+        match instruction {
+            Instruction::Describe(stage, context) => {
+                return ControlFlow::Continue(attempts.describe(stage, context));
+            }
+            Instruction::ForgetStages => attempts.forget_stages(),
+            Instruction::Refuse(reason) => return ControlFlow::Break(Departure::Refused(reason)),
+            Instruction::Order(order) => match order {
+                Order::Run(attempt, work, seats) => {
+                    return ControlFlow::Continue(attempts.queue(Assignment(attempt, work), seats));
+                }
+                Order::Recall(stage, count) => attempts.recall(stage, count),
+                Order::Stop(attempt) => attempts.stop(attempt),
+                Order::Acknowledge(attempt) => attempts.reports().acknowledge(attempt),
+                Order::Leave => return ControlFlow::Break(Departure::Dismissed),
+            },
+        }
+        ControlFlow::Continue(Ok(()))
+    }
+
+    fn beat(&mut self, now: Instant) -> ControlFlow<Departure> {
+        let (alone, limit) = (now - self.heard, self.worker.alone_limit);
+        if limit.is_some_and(|limit| alone >= limit) {
+            return ControlFlow::Break(Departure::Alone);
+        }
+        if self.link.is_open() && now - self.heard.max(self.opened) >= LINK_SILENCE {
+            self.link.redial();
+        }
+        if std::mem::take(&mut self.is_thawing) {
+            self.attempts.recall_all();
+        }
+        let is_busy = self.attempts.is_running_any() || self.leaves_by.is_some();
+        let interval = if is_busy { HEARTBEAT_BUSY } else { HEARTBEAT };
+        // Budgets count on the limit being kept to the moment, and an answer must have time to come.
+        let interval = limit.map_or(interval, |limit| interval.min(limit / 4).min(limit - alone));
+        (self.next_heartbeat, self.owes_heartbeat) = (now + interval, true);
+        ControlFlow::Continue(())
+    }
+
+    fn tend_attempts(&mut self, now: Instant) -> ControlFlow<Departure> {
+        let is_open = self.link.is_open();
+        if !is_open && std::mem::take(&mut self.is_joined) {
+            (self.note)(Milestone::LostController);
+        }
+        if let Some(deadline) = &mut self.leaves_by {
+            self.attempts.stop_all();
+            if self.attempts.is_running_any() {
+                *deadline = now + FAREWELL;
+            } else if now >= *deadline || (!is_open && self.attempts.reports().held() == 0) {
+                return ControlFlow::Break(Departure::ShutDown);
+            }
+        } else if !is_open {
+            self.attempts.recall_all();
+        } else if !self.is_thawing {
+            self.attempts.start_what_fits();
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn report(&mut self, now: Instant) {
+        let is_due = |due| due == Due::Now || matches!(due, Due::At(time) if time <= now);
+        while self.link.has_room() && (self.owes_heartbeat || is_due(self.attempts.due())) {
+            let report = Report {
+                leaving: self.leaves_by.is_some(),
+                interrupted: self.is_interrupted,
+                ..self.attempts.report(std::mem::take(&mut self.owes_heartbeat))
+            };
+            for (stage, reason) in &report.declined {
+                (self.note)(Milestone::Declined(*stage, reason.clone()));
+            }
+            self.link.send(FromWorker::Report(report));
         }
     }
 }

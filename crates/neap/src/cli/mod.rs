@@ -75,8 +75,10 @@ pub fn main_with(functions: crate::Functions) -> ExitCode {
             block_on(commands::data::info(&global, inputs))
         }
         Command::Data(DataCommand::Cat(args)) => block_on(commands::data::cat(&global, args)),
-        Command::Worker(args) => block_on(commands::worker::worker(&global, args)),
-        Command::Slot { scratch } => commands::worker::slot(&scratch),
+        Command::Worker(args) => commands::worker::worker(&global, args),
+        Command::Slot { scratch, channel, board } => {
+            commands::worker::slot(&global, &scratch, channel, board)
+        }
     };
     ExitCode::from(result.unwrap_or_else(|error| error.report(global.json)) as u8)
 }

@@ -1,207 +1,193 @@
-//! One attempt, from its scratch folder to its staged files.
+//! One attempt, from its scratch folder to its staged files. The main type is [`Bench`].
 
-use std::{
-    fs::File,
-    io,
-    os::fd::OwnedFd,
-    path::Path,
-    process::Stdio,
-    sync::{Arc, atomic::AtomicU64},
-    time::Duration,
-};
+use std::{collections::BTreeMap, fs::File, io, path::Path, sync::Arc};
 
-use neap_data::{Answer, encode_schema};
-use neap_protocol::{StageInput, layout};
-use neap_scheduler::{AttemptId, Failure, Opaque, Outcome, Product};
+use neap_data::{arrow::datatypes::SchemaRef, encode_schema};
+use neap_protocol::{StageContext, StageInput, layout};
+use neap_scheduler::{Action, AttemptId, Opaque, Product};
 use neap_types::describe;
-use tokio::{net::unix::pipe::Receiver, time::timeout};
 
 use super::{
-    command::{Launcher, Process, Streams, describe_exit},
-    log::Log,
-    pipes::{Flow, Pipes},
+    call::Caller,
+    command::Launcher,
+    lifeline::Lifeline,
+    pipes::{self, Flow},
     rewrite::rewrite,
+    shards::Shards,
     staging::{self, Left},
 };
-use crate::{Work, scratch::Scratch};
+use crate::{
+    Work,
+    board::Board,
+    function::{Function, scratch_name},
+    scratch::{Scratch, Spare},
+};
 
-/// A bad answer is often the first sign of a crash, whose exit status and log say more.
-const BAD_ANSWER_GRACE: Duration = Duration::from_secs(1);
-/// Only a process outside the task's tree can hold its log open for longer.
-const LOG_GRACE: Duration = Duration::from_secs(1);
+/// The schema and the rows of a part that has been written.
+pub(super) type Saved = (SchemaRef, u64);
 
-pub(super) struct Attempt<'a> {
-    pub(super) id: AttemptId,
-    pub(super) launcher: &'a Launcher,
-    pub(super) rows_read: Arc<AtomicU64>,
+/// What a slot keeps from one attempt to the next.
+pub(super) struct Bench<'a> {
+    pub(super) board: Arc<Board>,
+    pub(super) lifeline: &'a Lifeline,
+    folder: &'a Path,
+    context: Option<Arc<StageContext>>,
+    /// Set while the stage is a command.
+    launcher: Option<Launcher<'a>>,
+    caller: Caller<'a>,
+    shards: Shards,
+    spare: Spare,
 }
 
 /// What an attempt has left in its scratch folder.
 #[derive(Default)]
-struct Made {
-    files: Vec<Left>,
-    rows: u64,
-    schema: Option<Arc<str>>,
+pub(super) struct Made {
+    scratch: Option<Scratch>,
+    /// Its one file, with that file's rows and schema, if it had an input.
+    part: Option<(Left, u64, Arc<str>)>,
 }
 
-fn set_up_failed(error: io::Error) -> String {
+pub(super) fn set_up_failed(error: io::Error) -> String {
     format!("the worker cannot set the task up: {error}")
 }
 
-impl Attempt<'_> {
-    pub(super) async fn run(self, work: Work, slot_folder: &Path) -> Outcome {
-        let mut log = Log::new(&self.launcher.context.artifacts, self.id);
-        let result = self.produce(work, slot_folder, &mut log).await;
-        let log_tail = log.close(result.as_ref().err().map(String::as_str));
-        result.map_or_else(|cause| Outcome::Failed(Failure { cause, log_tail }), Outcome::Succeeded)
+impl<'a> Bench<'a> {
+    pub(super) fn new(
+        folder: &'a Path,
+        board: Arc<Board>,
+        lifeline: &'a Lifeline,
+        functions: &'a BTreeMap<String, Function>,
+    ) -> Self {
+        let (caller, shards) = (Caller::new(functions, folder), Shards::new(board.clone()));
+        let (context, launcher, spare) = Default::default();
+        Self { board, lifeline, folder, context, launcher, caller, shards, spare }
     }
 
-    async fn produce(
-        &self,
-        work: Work,
-        slot_folder: &Path,
-        log: &mut Log,
-    ) -> Result<Option<Product>, String> {
-        let context = &*self.launcher.context;
-        let (job, position, index, number) = self.id.into();
-        let scratch =
-            Scratch::create(slot_folder.join(format!("{job}-{position}-{index}-{number}")))
-                .map_err(set_up_failed)?;
-        let made = match (work, &context.input) {
+    /// Gets ready for a batch, and gives its stage.
+    pub(super) fn set_up(
+        &mut self,
+        stage: Option<Arc<StageContext>>,
+        gpus: Option<&str>,
+    ) -> io::Result<Arc<StageContext>> {
+        if let Some(context) = stage {
+            self.launcher = None;
+            match &context.action {
+                Action::Command(_) => {
+                    self.launcher = Some(Launcher::new(context.clone(), self.lifeline))
+                }
+                Action::Function { name, args } => self.caller.set_up(&context, name, args),
+            }
+            self.context = Some(context);
+        }
+        if let Some(launcher) = &mut self.launcher {
+            launcher.set_gpus(gpus);
+        }
+        self.context.clone().ok_or_else(|| io::Error::other("a request has no stage"))
+    }
+
+    /// When it returns, nothing that the attempt started is running, unless a function's state has it.
+    pub(super) fn run(
+        &mut self,
+        context: &StageContext,
+        id: AttemptId,
+        work: &Work,
+    ) -> Result<Made, String> {
+        match (work, &context.input) {
+            (Work::Plain, None) => Ok(Made { scratch: self.run_plain(id)?, part: None }),
             (Work::Shard(shard), Some(input)) => {
-                self.map(input, &shard, scratch.path(), log).await?
+                self.make_part(id, input, |bench, scratch, file| {
+                    let (schema, rows) = bench.map(context, id, input, shard, scratch, file)?;
+                    Ok((rows, encode_schema(&schema).into()))
+                })
             }
-            (Work::Rewrite(schema), Some(input)) => {
-                self.rewrite(input, schema, scratch.path()).await?
-            }
-            (Work::Plain, None) => self.run_plain(scratch.path(), log).await?,
-            _ => return Err("the order does not match its stage".into()),
-        };
-        let Some(output) = &context.output else { return Ok(None) };
-        let files = staging::stage(context, Path::new(output), self.id, &made.files)?;
-        Ok(Some(Product { term: context.term, files, rows: made.rows, schema: made.schema }))
+            (Work::Rewrite(schema), Some(input)) => self.make_part(id, input, |bench, _, copy| {
+                let output = Path::new(context.output.as_deref().unwrap_or_default());
+                let name = layout::part(id.task.index, input.shards);
+                let rows = bench.shards.runtime()?.block_on(rewrite(output, &name, schema, copy));
+                let rows = rows.map_err(|error| {
+                    format!(
+                        "cannot rewrite {name} to the schema of all parts: {}. Remove that file, \
+                         and its task runs again",
+                        describe(&*error)
+                    )
+                })?;
+                Ok((rows, schema.clone()))
+            }),
+            _ => Err("the order does not match its stage".into()),
+        }
     }
 
-    async fn run_plain(&self, scratch: &Path, log: &mut Log) -> Result<Made, String> {
-        let (log_pipe, error) = log_pipe()?;
-        let output = error.try_clone().map_err(set_up_failed)?.into();
-        let streams = Streams { input: Stdio::null(), output, error: error.into() };
-        let process = self.launcher.spawn(self.id, Some(scratch), streams)?;
-        self.supervise(process, log, log_pipe, exit_of).await?;
-        let files = self.launcher.context.output.as_ref().map(|_| staging::collect(scratch));
-        Ok(Made { files: files.transpose()?.unwrap_or_default(), ..Made::default() })
+    fn run_plain(&mut self, id: AttemptId) -> Result<Option<Scratch>, String> {
+        let Some(launcher) = &mut self.launcher else { return self.caller.call(id) };
+        let scratch = self.spare.take_or_create(self.folder.join(scratch_name(id)));
+        let scratch = scratch.map_err(set_up_failed)?;
+        launcher.spawn_plain(id, scratch.path())?.finish()?;
+        Ok(Some(scratch))
     }
 
-    async fn map(
-        &self,
+    fn make_part(
+        &mut self,
+        id: AttemptId,
+        input: &StageInput,
+        write: impl FnOnce(&mut Self, &Path, File) -> Result<(u64, Arc<str>), String>,
+    ) -> Result<Made, String> {
+        let scratch = Scratch::create(self.folder.join(format!("{}-part", scratch_name(id))));
+        let scratch = scratch.map_err(set_up_failed)?;
+        // The scratch folder may be inside the user's project, where no glob should find this.
+        let path = scratch.path().join("answer.partial");
+        let file = File::create(&path).map_err(set_up_failed)?;
+        let (rows, schema) = write(self, scratch.path(), file)?;
+        let left = Left { path, name: layout::part(id.task.index, input.shards) };
+        Ok(Made { scratch: Some(scratch), part: Some((left, rows, schema)) })
+    }
+
+    fn map(
+        &mut self,
+        context: &StageContext,
+        id: AttemptId,
         input: &StageInput,
         shard: &Opaque,
         scratch: &Path,
-        log: &mut Log,
-    ) -> Result<Made, String> {
-        let (left, part) = self.create_part(input, scratch)?;
-        let (threads, rows_read) = (self.launcher.threads(), self.rows_read.clone());
-        let flow = Flow { input, shard, threads, rows_read, spool: scratch.to_owned(), part };
-        let (pipes, stdin, stdout) = Pipes::open(flow).map_err(|error| describe(&*error))?;
-        let (log_pipe, error) = log_pipe()?;
-        let streams = Streams { input: stdin.into(), output: stdout.into(), error: error.into() };
-        let process = self.launcher.spawn(self.id, None, streams)?;
-        let verdict = async |process: &mut Process| answer_of(process, pipes).await;
-        let answer = self.supervise(process, log, log_pipe, verdict).await?;
-        let schema = Some(encode_schema(&answer.schema).into());
-        Ok(Made { files: vec![left], rows: answer.rows, schema })
+        part: File,
+    ) -> Result<Saved, String> {
+        let batches = self.shards.open(context, input, shard)?;
+        let Some(launcher) = &mut self.launcher else { return self.caller.map(id, batches, part) };
+        let format = input.format.parse().map_err(|error| describe(&error))?;
+        let flow = Flow { format, batches, spool: scratch.to_owned(), part };
+        let answer = pipes::map(flow, |input, output| launcher.spawn_piped(id, input, output))?;
+        Ok((answer.schema, answer.rows))
     }
 
-    async fn rewrite(
-        &self,
-        input: &StageInput,
-        schema: Arc<str>,
-        scratch: &Path,
-    ) -> Result<Made, String> {
-        let (left, copy) = self.create_part(input, scratch)?;
-        let output = Path::new(self.launcher.context.output.as_deref().unwrap_or_default());
-        let rows = rewrite(output, &left.name, &schema, copy).await.map_err(|error| {
-            format!(
-                "cannot rewrite {} to the schema of all parts: {}. Remove that file, and its task \
-                 runs again",
-                left.name,
-                describe(&*error)
-            )
-        })?;
-        Ok(Made { files: vec![left], rows, schema: Some(schema) })
-    }
-
-    fn create_part(&self, input: &StageInput, scratch: &Path) -> Result<(Left, File), String> {
-        let name = layout::part(self.id.task.index, input.shards);
-        // The scratch folder may be inside the user's project, where no glob should find this.
-        let path = scratch.join("answer.partial");
-        let file = File::create(&path).map_err(set_up_failed)?;
-        Ok((Left { path, name }, file))
-    }
-
-    /// Keeps the log and the time until there is a verdict, and then ends the command's tree.
-    async fn supervise<T>(
-        &self,
-        mut process: Process,
-        log: &mut Log,
-        mut log_pipe: Receiver,
-        verdict: impl AsyncFnOnce(&mut Process) -> Result<T, String>,
-    ) -> Result<T, String> {
-        let keep_log = async {
-            log.follow(&mut log_pipe).await;
-            std::future::pending().await
-        };
-        let limit = self.launcher.context.timeout.unwrap_or(Duration::MAX);
-        let result = tokio::select! {
-            biased;
-            result = timeout(limit, verdict(&mut process)) => result.unwrap_or_else(|_| {
-                Err(format!("the command ran past its time-out of {limit:?}"))
-            }),
-            never = keep_log => never,
-        };
-        process.end().await;
-        let _ = timeout(LOG_GRACE, log.follow(&mut log_pipe)).await;
-        result
-    }
-}
-
-fn log_pipe() -> Result<(Receiver, io::PipeWriter), String> {
-    let (reader, writer) = io::pipe().map_err(set_up_failed)?;
-    Ok((Receiver::from_owned_fd(OwnedFd::from(reader)).map_err(set_up_failed)?, writer))
-}
-
-async fn exit_of(process: &mut Process) -> Result<(), String> {
-    match process.wait().await {
-        Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(format!("the command {}", describe_exit(status))),
-        Err(error) => Err(format!("the command was lost: {error}")),
-    }
-}
-
-/// When several things go wrong, an unreadable input is the cause before the command's exit status,
-/// and that is before its answer.
-async fn answer_of(
-    process: &mut Process,
-    Pipes { fed, mut answered }: Pipes,
-) -> Result<Answer, String> {
-    const CRASHED: &str = "the worker crashed while streaming the task's data";
-    let feeding = async { fed.await.unwrap_or_else(|_| Err(CRASHED.into())) };
-    let answering = async {
-        let early = tokio::select! {
-            biased;
-            answer = &mut answered => Some(answer.unwrap_or_else(|_| Err(CRASHED.into()))),
-            _ = process.wait() => None,
-        };
-        match &early {
-            Some(Err(_)) => timeout(BAD_ANSWER_GRACE, exit_of(process)).await.unwrap_or(Ok(()))?,
-            _ => exit_of(process).await?,
+    pub(super) fn recycle(&mut self, made: Made) {
+        if let Some(scratch) = made.scratch.filter(|_| self.launcher.is_some()) {
+            self.spare.offer(scratch);
         }
-        // A child that the command left behind would keep the pipes open.
-        process.end().await;
-        match early {
-            Some(answer) => answer,
-            None => answered.await.unwrap_or_else(|_| Err(CRASHED.into())),
-        }
-    };
-    tokio::try_join!(biased; feeding, answering).map(|((), answer)| answer)
+    }
+
+    /// Leaves no folder behind a batch.
+    pub(super) fn clear(&mut self) {
+        self.spare.clear();
+    }
+
+    pub(super) fn is_spent(&self) -> bool {
+        self.caller.has_panicked()
+    }
+}
+
+impl Made {
+    /// Moves the files to the stage's output, if it has one, and removes the scratch folder.
+    pub(super) fn stage(
+        self,
+        context: &StageContext,
+        id: AttemptId,
+    ) -> Result<Option<Product>, String> {
+        let Some(output) = &context.output else { return Ok(None) };
+        let (left, rows, schema) = match (self.part, &self.scratch) {
+            (Some((part, rows, schema)), _) => (vec![part], rows, Some(schema)),
+            (None, Some(scratch)) => (staging::collect(scratch.path())?, 0, None),
+            (None, None) => (Vec::new(), 0, None),
+        };
+        let files = staging::stage(context, Path::new(output), id, &left)?;
+        Ok(Some(Product { term: context.term, files, rows, schema }))
+    }
 }

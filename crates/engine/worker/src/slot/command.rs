@@ -1,185 +1,144 @@
 //! Starting a stage's command, and ending it with all that it started.
 
 use std::{
-    collections::BTreeMap,
-    env,
-    ffi::{OsStr, OsString},
-    io,
-    os::unix::process::ExitStatusExt,
-    path::{Path, PathBuf},
-    process::{ExitStatus, Stdio},
+    io::{self, PipeReader, PipeWriter},
+    os::unix::process::{CommandExt, ExitStatusExt},
+    path::Path,
+    process::{Child, Command, ExitStatus, Stdio},
     sync::Arc,
 };
 
-use neap_cloud::MACHINE_VARIABLE;
 use neap_protocol::StageContext;
 use neap_scheduler::AttemptId;
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::process::{Child, Command};
+use rustix::{
+    fs::{OFlags, fcntl_setfl},
+    io::retry_on_intr,
+    process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid},
+};
 
+use super::{
+    GPU_VARIABLE,
+    lifeline::Lifeline,
+    program::{explain, find_program},
+};
 use crate::process_tree;
 
-/// Left alone, each of these libraries starts a thread for every core of the machine.
-const THREAD_VARIABLES: [&str; 7] = [
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "POLARS_MAX_THREADS",
-    "RAYON_NUM_THREADS",
-];
-
-/// What is worked out once for all attempts of a stage.
-pub(super) struct Launcher {
-    pub(super) context: Arc<StageContext>,
-    environment: BTreeMap<OsString, OsString>,
-    program: Option<PathBuf>,
+/// Starts the attempts of one stage.
+pub(super) struct Launcher<'a> {
+    context: Arc<StageContext>,
+    lifeline: &'a Lifeline,
+    gpus: Option<String>,
+    /// Built once the program has been found.
+    command: Option<Command>,
 }
 
-/// A command's standard streams.
-pub(super) struct Streams {
-    pub(super) input: Stdio,
-    pub(super) output: Stdio,
-    pub(super) error: Stdio,
-}
-
-impl Launcher {
-    pub(super) fn new(context: Arc<StageContext>) -> Self {
-        let mut launcher = Self { environment: BTreeMap::new(), program: None, context };
-        let threads = OsString::from(launcher.threads().to_string());
-        let Self { context, environment, .. } = &mut launcher;
-        environment.extend(THREAD_VARIABLES.map(|name| (name.into(), threads.clone())));
-        environment.extend(context.environment.iter().flat_map(|it| it.0.iter().cloned()));
-        environment.remove(OsStr::new("NEAP_OUTPUT"));
-        environment.insert("PWD".into(), context.folder.clone().into());
-        environment.insert("NEAP_STAGE".into(), context.name.clone().into());
-        // The provider finds what a dead machine left behind by this.
-        environment.extend(env::var_os(MACHINE_VARIABLE).map(|id| (MACHINE_VARIABLE.into(), id)));
-        launcher.program = launcher.find_program().ok();
-        launcher
-    }
-
-    /// The task's CPUs, rounded up.
-    pub(super) fn threads(&self) -> usize {
-        self.context.resources.get("cpu").div_ceil(1000).max(1) as usize
-    }
-
-    /// With a full path the standard library can spawn without forking.
-    fn find_program(&self) -> Result<PathBuf, String> {
-        let name =
-            self.context.action.command().unwrap_or_default().first().map_or("", String::as_str);
-        find_program(
-            name,
-            self.environment.get(OsStr::new("PATH")),
-            Path::new(&self.context.folder),
-        )
-    }
-
-    pub(super) fn spawn(
-        &self,
-        attempt: AttemptId,
-        output_folder: Option<&Path>,
-        streams: Streams,
-    ) -> Result<Process, String> {
-        let program = self.program.clone().map_or_else(|| self.find_program(), Ok)?;
-        let StageContext { action, folder, .. } = &*self.context;
-        let command = action.command().unwrap_or_default();
-        let spawned = Command::new(&program)
-            .arg0(&command[0])
-            .args(&command[1..])
-            .current_dir(folder)
-            .env_clear()
-            .envs(&self.environment)
-            .envs(output_folder.map(|folder| ("NEAP_OUTPUT", folder)))
-            .env("NEAP_JOB", attempt.task.stage.job.to_string())
-            .env("NEAP_INDEX", attempt.task.index.to_string())
-            .env("NEAP_ATTEMPT", attempt.number.to_string())
-            .stdin(streams.input)
-            .stdout(streams.output)
-            .stderr(streams.error)
-            .process_group(0)
-            .spawn();
-        let child = spawned.map_err(|error| explain(&program, Path::new(folder), &error))?;
-        let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        Ok(Process { child, group })
-    }
-}
-
-/// Finds a program as a shell in `folder` with this `PATH` would, or says why it cannot be run.
-pub fn find_program(
-    name: &str,
-    search_path: Option<&OsString>,
-    folder: &Path,
-) -> Result<PathBuf, String> {
-    let search_path = search_path.map_or(OsStr::new("/usr/bin:/bin"), OsString::as_os_str);
-    let folders = env::split_paths(search_path).map(|entry| folder.join(entry));
-    let found = which::which_in(name, env::join_paths(folders).ok(), folder);
-    found.map_err(|_| match (folder.join(name), name.contains('/')) {
-        (path, true) if path.is_file() => {
-            format!("the command {name:?} is not executable: run `chmod +x` on it")
-        }
-        (_, true) => format!("the command {name:?} was not found in {}", folder.display()),
-        (path, false) if path.is_file() => {
-            format!(
-                "the command {name:?} was not found on PATH: write \"./{name}\" for the one here"
-            )
-        }
-        (_, false) if name.contains(' ') => format!(
-            "the command {name:?} was not found on PATH: give the program and each argument as \
-             separate words, or use `sh -c`"
-        ),
-        (_, false) => {
-            format!("the command {name:?} was not found on PATH: install it or give its path")
-        }
-    })
-}
-
-fn explain(program: &Path, folder: &Path, error: &io::Error) -> String {
-    let hint = match rustix::io::Errno::from_io_error(error) {
-        Some(rustix::io::Errno::NOEXEC) => "; a script needs a first line such as #!/bin/sh",
-        Some(rustix::io::Errno::NOENT) if !folder.is_dir() => "; the job's folder is gone",
-        Some(rustix::io::Errno::NOENT) if program.is_file() => {
-            "; its #! line names a missing interpreter, or ends in a Windows line break"
-        }
-        _ => "",
-    };
-    format!("cannot start {}: {error}{hint}", program.display())
-}
-
-/// A running command.
-pub(super) struct Process {
+/// A running command. Dropping it ends it, and whatever it started.
+pub(super) struct Process<'a> {
     child: Child,
-    group: Option<Pid>,
+    lifeline: &'a Lifeline,
+    is_reaped: bool,
 }
 
-impl Process {
-    /// Waits for the command itself. Safe to cancel.
-    pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.child.wait().await
+impl<'a> Launcher<'a> {
+    pub(super) fn new(context: Arc<StageContext>, lifeline: &'a Lifeline) -> Self {
+        Self { context, lifeline, gpus: None, command: None }
     }
 
-    /// Ends the command if it still runs, and whatever it started.
-    pub(super) async fn end(&mut self) {
-        self.kill_group();
-        let _ = self.child.wait().await;
-        process_tree::end_children();
+    pub(super) fn set_gpus(&mut self, gpus: Option<&str>) {
+        self.gpus = gpus.map(String::from);
     }
 
-    fn kill_group(&mut self) {
+    /// Both of its outputs are its log.
+    pub(super) fn spawn_plain(
+        &mut self,
+        id: AttemptId,
+        scratch: &Path,
+    ) -> Result<Process<'a>, String> {
+        self.spawn(id, |command| command.env("NEAP_OUTPUT", scratch).spawn())
+    }
+
+    pub(super) fn spawn_piped(
+        &mut self,
+        id: AttemptId,
+        input: PipeReader,
+        output: PipeWriter,
+    ) -> Result<Process<'a>, String> {
+        self.spawn(id, |command| {
+            let spawned = command.stdin(input).stdout(output).spawn();
+            // This closes the slot's copies of the command's ends.
+            command.stdin(Stdio::inherit()).stdout(Stdio::inherit());
+            spawned
+        })
+    }
+
+    fn spawn(
+        &mut self,
+        id: AttemptId,
+        spawn: impl FnOnce(&mut Command) -> io::Result<Child>,
+    ) -> Result<Process<'a>, String> {
+        let command = match &mut self.command {
+            Some(command) => command,
+            None => self.command.insert(build(&self.context)?),
+        };
+        command
+            .envs(self.gpus.as_ref().map(|gpus| (GPU_VARIABLE, gpus)))
+            .env("NEAP_JOB", id.task.stage.job.to_string())
+            .env("NEAP_INDEX", id.task.index.to_string())
+            .env("NEAP_ATTEMPT", id.number.to_string());
+        // Commands share the log's pipe, and some leave it non-blocking.
+        let _ = fcntl_setfl(io::stderr(), OFlags::empty());
+        let mut group = self.lifeline.hold();
+        let child = spawn(command).map_err(|error| {
+            explain(Path::new(command.get_program()), Path::new(&self.context.folder), &error)
+        })?;
+        *group = Some(Pid::from_child(&child));
+        Ok(Process { child, lifeline: self.lifeline, is_reaped: false })
+    }
+}
+
+fn build(context: &StageContext) -> Result<Command, String> {
+    let words = context.action.command().unwrap_or_default();
+    let (name, args) = words.split_first().ok_or("the command has no words")?;
+    let (environment, folder) =
+        (context.environment.clone().unwrap_or_default(), Path::new(&context.folder));
+    // With a full path the standard library can spawn without forking.
+    let mut command = Command::new(find_program(name, environment.get("PATH"), folder)?);
+    command.arg0(name).args(args).current_dir(folder).process_group(0);
+    command.env_clear().envs(environment.0.iter().cloned()).env("NEAP_STAGE", &context.name);
+    Ok(command)
+}
+
+impl Process<'_> {
+    /// Waits for the command, and ends what it left behind.
+    pub(super) fn finish(mut self) -> Result<(), String> {
+        let status = self.child.wait();
+        self.is_reaped = true;
+        match status {
+            Ok(status) if status.success() => Ok(()),
+            Ok(status) => Err(format!("the command {}", describe_exit(status))),
+            Err(error) => Err(format!("the command was lost: {error}")),
+        }
+    }
+
+    /// Lets another thread wait for the command without reaping it.
+    pub(super) fn exit_watcher(&self) -> impl FnOnce() + Send + 'static {
+        let (pid, options) =
+            (Pid::from_child(&self.child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        move || _ = retry_on_intr(|| waitid(WaitId::Pid(pid), options))
+    }
+}
+
+impl Drop for Process<'_> {
+    fn drop(&mut self) {
         // Once the command is reaped its id may be reused, so that is risked only where nothing
         // better exists.
-        let may_kill = self.child.id().is_some() || cfg!(not(target_os = "linux"));
-        if let Some(group) = self.group.take().filter(|_| may_kill) {
+        let may_kill = !self.is_reaped || cfg!(not(target_os = "linux"));
+        if let Some(group) = self.lifeline.hold().take().filter(|_| may_kill) {
             let _ = kill_process_group(group, Signal::KILL);
-            let _ = self.child.start_kill();
+            let _ = self.child.kill();
+            let _ = self.child.wait();
         }
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.kill_group();
+        process_tree::end_children();
     }
 }
 

@@ -2,84 +2,140 @@
 //!
 //! Every descendant of a slot belongs to its one attempt, so the attempt's whole tree can be ended.
 //! The slot does that when its channel closes, which is how a stop is ordered, and also what happens
-//! when the worker is killed. A crash while decoding fails one attempt and not the worker.
+//! when the worker is killed. A crash of a decoder or a function fails one attempt and not the worker.
+//! The slot's standard output and error are the running attempt's log.
 
 mod attempt;
-mod channel;
+mod call;
 mod command;
-mod log;
+mod lifeline;
+mod messages;
 mod pipes;
+mod program;
 mod rewrite;
+mod shards;
 mod staging;
 
 use std::{
-    fs, io,
-    os::{fd::AsFd, unix::net::UnixStream},
-    path::Path,
-    pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
+    collections::BTreeMap,
+    fs,
+    io::{self, BufRead, BufReader, Write},
+    os::{
+        fd::{FromRawFd, OwnedFd, RawFd},
+        unix::net::UnixStream,
     },
-    time::Duration,
+    path::Path,
+    sync::Arc,
 };
 
-use tokio::time::sleep;
+use neap_protocol::StageContext;
+use neap_scheduler::{Failure, Outcome};
+use rustix::io::{FdFlags, fcntl_setfd, ioctl_fionread};
+use tokio::time::Instant;
 
-use crate::process_tree;
-use attempt::Attempt;
-pub(crate) use channel::{Channel, Reply, Request};
-use command::Launcher;
+use crate::{Assignment, board::Board, function::Function, process_tree};
+use attempt::Bench;
 pub(crate) use command::describe_exit;
-pub use command::find_program;
+use lifeline::Lifeline;
+pub(crate) use messages::{Reply, Request};
+pub use program::find_program;
+pub(crate) use staging::unstage;
 
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+pub(crate) const GPU_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 
-/// Runs the attempts that arrive on standard input until that closes. The caller should then exit.
-pub fn serve(scratch: &Path) -> io::Result<()> {
+/// A task's CPUs, rounded up.
+pub(crate) fn threads(context: &StageContext) -> usize {
+    context.resources.get("cpu").div_ceil(1000).max(1) as usize
+}
+
+/// Runs the attempts that a worker sends until it hangs up. The caller should then exit. It passes the
+/// three words that the worker added to the command line, and has opened no descriptor of those numbers.
+pub fn serve(
+    folder: &Path,
+    channel: RawFd,
+    board: RawFd,
+    functions: &BTreeMap<String, Function>,
+) -> io::Result<()> {
+    if channel.min(board) <= 2 || channel == board {
+        return Err(io::Error::other("only a worker starts a slot"));
+    }
+    let channel = UnixStream::from(inherit(channel)?);
+    let board = Arc::new(Board::open(&inherit(board)?.into())?);
     process_tree::adopt_orphans()?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(async {
-        let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-        run_attempts(Channel::new(socket)?, scratch).await
-    });
-    process_tree::end_children();
-    // Threads may still be reading or writing for an attempt that nobody wants.
-    runtime.shutdown_background();
-    let _ = fs::remove_dir_all(scratch);
+    let lifeline = Lifeline::watch(channel.try_clone()?, folder)?;
+    let served = run_batches(&channel, Bench::new(folder, board, &lifeline, functions));
+    std::mem::forget(lifeline.tidy_up());
     served
 }
 
-async fn run_attempts(mut channel: Channel, scratch: &Path) -> io::Result<()> {
-    let mut launcher = None;
-    while let Some(request) = channel.receive::<Request>().await {
-        launcher = request.context.map(Launcher::new).or(launcher);
-        let launcher =
-            launcher.as_ref().ok_or_else(|| io::Error::other("a request has no stage"))?;
-        let rows_read = Arc::new(AtomicU64::new(0));
-        let attempt = Attempt { id: request.attempt, launcher, rows_read: rows_read.clone() };
-        let mut running = pin!(attempt.run(request.work, scratch));
-        let mut reported = 0;
-        loop {
-            let reply = tokio::select! {
-                biased;
-                outcome = &mut running => Reply::Done(outcome),
-                _ = channel.receive::<Request>() => return Ok(()),
-                () = sleep(PROGRESS_INTERVAL) => {
-                    let rows = rows_read.load(Ordering::Relaxed);
-                    if rows == std::mem::replace(&mut reported, rows) {
-                        continue;
-                    }
-                    Reply::RowsRead(rows)
-                }
-            };
-            if channel.send(&reply).await.is_err() {
-                return Ok(());
-            }
-            if matches!(reply, Reply::Done(_)) {
-                break;
-            }
+#[allow(unsafe_code)]
+fn inherit(number: RawFd) -> io::Result<OwnedFd> {
+    fs::metadata(format!("/dev/fd/{number}"))
+        .map_err(|_| io::Error::other("only a worker starts a slot"))?;
+    // SAFETY: It is open, and the worker left it so for this one call to take.
+    let descriptor = unsafe { OwnedFd::from_raw_fd(number) };
+    fcntl_setfd(&descriptor, FdFlags::CLOEXEC)?;
+    Ok(descriptor)
+}
+
+fn run_batches(channel: &UnixStream, mut bench: Bench<'_>) -> io::Result<()> {
+    let (mut requests, mut line) = (BufReader::with_capacity(64 << 10, channel), String::new());
+    while requests.read_line(&mut line).is_ok() && line.ends_with('\n') {
+        let Request { stage, gpus, attempts } = serde_json::from_str(&line)?;
+        let context = bench.set_up(stage, gpus.as_deref())?;
+        bench.lifeline.set_busy(true);
+        if run_batch(channel, &mut bench, &context, &attempts).is_err() {
+            break;
         }
+        line.clear();
     }
     Ok(())
+}
+
+/// Fails if the worker is gone.
+fn run_batch(
+    channel: &UnixStream,
+    bench: &mut Bench<'_>,
+    context: &StageContext,
+    attempts: &[Assignment],
+) -> io::Result<()> {
+    let (began, lifeline) = (Instant::now(), bench.lifeline);
+    let micros = || began.elapsed().as_micros() as u64;
+    while let Some(position) = bench.board.start_next()
+        && let Some(&Assignment(attempt, ref work)) = attempts.get(position)
+    {
+        let made = bench.run(context, attempt, work);
+        if made.is_ok() && context.output.is_none() && !has_unread_output() {
+            made.map(|made| bench.recycle(made)).ok();
+            bench.board.succeed(position, micros());
+            continue;
+        }
+        // Staged files are either reported or removed.
+        let _held = lifeline.hold();
+        let outcome = match made.and_then(|made| made.stage(context, attempt)) {
+            Ok(product) => Outcome::Succeeded(product),
+            Err(cause) => Outcome::Failed(Failure::new(cause)),
+        };
+        let replied = reply(channel, bench, Some((outcome, micros())));
+        return replied.inspect_err(|_| unstage(context, attempt));
+    }
+    reply(channel, bench, None)
+}
+
+fn reply(
+    mut channel: &UnixStream,
+    bench: &mut Bench<'_>,
+    last: Option<(Outcome, u64)>,
+) -> io::Result<()> {
+    bench.clear();
+    bench.lifeline.set_busy(false);
+    let mut line = serde_json::to_vec(&Reply { last, is_spent: bench.is_spent() })?;
+    line.push(b'\n');
+    channel.write_all(&line)
+}
+
+/// The worker must read an attempt's output before the next one adds to it. Only Linux lets a pipe's
+/// writer ask.
+fn has_unread_output() -> bool {
+    cfg!(not(target_os = "linux")) || ioctl_fionread(io::stderr()) != Ok(0)
 }

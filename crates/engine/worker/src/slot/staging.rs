@@ -68,9 +68,18 @@ pub(super) fn stage(
         Ok(product)
     };
     stage_all().map_err(|error| {
-        (0..files.len()).for_each(|number| drop(fs::remove_file(staged(number))));
+        unstage(context, attempt);
         format!("cannot write to the output {}: {error}", output.display())
     })
+}
+
+/// Removes the files of an attempt that will not be reported as a success. They are staged in order.
+pub(crate) fn unstage(context: &StageContext, attempt: AttemptId) {
+    let Some(output) = context.output.as_deref().map(Path::new) else { return };
+    let staged = |number| output.join(layout::staged(context.key, context.term, attempt, number));
+    let count = (0..FILES_MAX).take_while(|&number| staged(number).exists()).count();
+    // From the end, so that whoever comes after a crash finds the rest.
+    (0..count).rev().for_each(|number| drop(fs::remove_file(staged(number))));
 }
 
 fn move_file(from: &Path, to: &Path) -> io::Result<u64> {

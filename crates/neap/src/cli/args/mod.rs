@@ -115,7 +115,7 @@ pub(super) enum Command {
     Worker(WorkerArgs),
     /// Run a worker's attempts
     #[command(hide = true)]
-    Slot { scratch: PathBuf },
+    Slot { scratch: PathBuf, channel: i32, board: i32 },
 }
 
 #[derive(Debug, Subcommand)]

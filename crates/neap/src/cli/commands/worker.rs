@@ -2,19 +2,33 @@
 
 use std::{path::Path, sync::Arc};
 
+use neap_scheduler::Room;
 use neap_types::Resources;
-use neap_worker::{Departure, Slots, Worker};
+use neap_worker::{Departure, Gpus, Milestone, Slots, SlotsSetup, Worker};
 
 use crate::cli::{
     Error, Exit,
     args::{Global, WorkerArgs},
     cluster::{ALONE_LIMIT, this_machine},
+    display::{printable, say},
     interrupts::Interrupts,
     random,
     state::State,
 };
 
-pub(in crate::cli) async fn worker(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
+/// The folder of the state where launched workers, which share a host, claim its GPUs.
+const GPU_LOCKS: &str = "gpus";
+
+/// On one thread, since passing each message to another would cost a short task more than its work.
+pub(in crate::cli) fn worker(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(Error::failed)?;
+    let result = runtime.block_on(work(global, args));
+    runtime.shutdown_background();
+    result
+}
+
+async fn work(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
     let mut interrupts = Interrupts::listen().map_err(Error::failed)?;
     let is_launched = args.machine.is_some();
     let state = if is_launched { State::open_existing(&global.state)? } else { None };
@@ -23,31 +37,79 @@ pub(in crate::cli) async fn worker(global: &Global, args: WorkerArgs) -> Result<
         None if is_launched => return Err(Error::failure("the state folder is gone")),
         None => State::open(&global.state)?,
     };
+    let gpus = Gpus::detect();
+    let resources = match args.resources {
+        Some(offer) if is_launched => offer.amounts,
+        offer => {
+            let (cores, memory) = this_machine();
+            let machine = Resources::cpus(cores).with("memory", memory).with("gpu", gpus.amount());
+            offer.unwrap_or_default().or(&machine)
+        }
+    };
     let disk = args.machine_dir.unwrap_or_else(std::env::temp_dir);
-    let scratch =
-        tempfile::Builder::new().prefix("neap-").tempdir_in(disk).map_err(Error::failed)?;
-    let program = std::env::current_exe().map_err(Error::failed)?;
-    let slots = Slots::new(program, vec!["slot".into()], scratch.path().to_owned());
+    let scratch = tempfile::Builder::new().prefix("neap-").tempdir_in(disk).map_err(|error| {
+        Error::failure(format!("cannot make a scratch folder: {error}; TMPDIR picks its place"))
+    })?;
+    let gpu_locks = is_launched.then(|| state.folder.join(GPU_LOCKS));
+    let stateful = global.functions.0.iter().filter(|(_, function)| function.has_state);
+    let slots = Slots::new(SlotsSetup {
+        program: std::env::current_exe().map_err(Error::failed)?,
+        args: vec!["slot".into()],
+        scratch: scratch.path().to_owned(),
+        room: Room::new(resources.clone(), args.slots),
+        gpus: gpus.offering(resources.get("gpu"), gpu_locks.as_deref()),
+        stateful: stateful.map(|(name, _)| name.clone()).collect(),
+        may_decline: !is_launched,
+    });
     let slots = Arc::new(slots.map_err(Error::failed)?);
     let worker = Worker {
         agent: format!("agent-{:016x}", random()).into(),
         machine: args.machine.map(Into::into),
-        resources: args.resources.unwrap_or_else(|| {
-            let (cores, memory) = this_machine();
-            Resources::cpus(cores).with("memory", memory)
-        }),
+        resources,
+        slots: args.slots,
+        functions: global.functions.names().map(String::from).collect(),
         alone_limit: is_launched.then_some(args.alone_limit.unwrap_or(ALONE_LIMIT)),
     };
+    say(format_args!(
+        "worker {} offers {}, and is waiting for the controller of {}",
+        worker.agent,
+        worker.resources,
+        state.folder.display()
+    ));
     let locator = Arc::new(state.discovery(&state.credentials.worker));
-    let departure = worker.run(locator, slots.clone(), interrupts.next()).await;
+    let departure = worker.run(locator, slots.clone(), interrupts.next(), announce).await;
     slots.close().await;
     match departure {
-        Departure::Dismissed | Departure::ShutDown => Ok(Exit::Success),
+        Departure::Dismissed | Departure::ShutDown => {
+            say(format_args!("ended: {departure}"));
+            Ok(Exit::Success)
+        }
         Departure::Alone | Departure::Refused(_) => Err(Error::failure(departure.to_string())),
     }
 }
 
-pub(in crate::cli) fn slot(scratch: &Path) -> Result<Exit, Error> {
-    neap_worker::slot::serve(scratch).map_err(Error::failed)?;
+fn announce(milestone: Milestone) {
+    match milestone {
+        Milestone::Joined => say(format_args!("joined the controller")),
+        Milestone::LostController => {
+            say(format_args!("lost the controller; running tasks go on while it waits for one"));
+        }
+        Milestone::Declined(stage, reason) => say(format_args!(
+            "left a stage of job {} to other workers: this one {}",
+            stage.job,
+            printable(&reason)
+        )),
+        Milestone::Leaving => say(format_args!("leaving: its tasks will run elsewhere")),
+    }
+}
+
+pub(in crate::cli) fn slot(
+    global: &Global,
+    scratch: &Path,
+    channel: i32,
+    board: i32,
+) -> Result<Exit, Error> {
+    neap_worker::slot::serve(scratch, channel, board, &global.functions.0)
+        .map_err(Error::failed)?;
     Ok(Exit::Success)
 }

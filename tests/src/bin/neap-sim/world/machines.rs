@@ -73,11 +73,13 @@ impl World {
             agent: format!("on-{id}").into(),
             machine: Some(id.clone()),
             resources: truth.offering.resources,
+            slots: None,
+            functions: Default::default(),
             alone_limit: Some(scenario.timing.alone_limit),
         };
         let runner = Arc::new(ScriptedRunner::new(self.clone(), machine.clone(), worker.clone()));
         let departure =
-            worker.run(Arc::new(self.socket(machine.link.clone())), runner, pending()).await;
+            worker.run(Arc::new(self.socket(machine.link.clone())), runner, pending(), drop).await;
         self.recorder.note(format_args!("{id}: {departure}"));
         match departure {
             Departure::Alone => self.recorder.count("machines that ended themselves"),

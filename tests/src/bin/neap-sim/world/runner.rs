@@ -9,25 +9,33 @@ use async_trait::async_trait;
 use neap_protocol::{StageContext, layout};
 use neap_scheduler::{AttemptId, Failure, Outcome, Product, ProductFile};
 use neap_types::Resources;
-use neap_worker::{Assignment, Control, Runner, Work, Worker};
-use tokio::time::sleep;
+use neap_worker::{Assignment, Batch, Runner, StageRunner, Unfit, Work, Worker};
+use tokio::time::{Instant, sleep};
 
 use super::{Machine, World};
 use crate::{oracle::Invariant, runtime::lock};
 
 const REWRITE: Duration = Duration::from_millis(100);
 const LONGEST_STOP: Duration = Duration::from_millis(100);
+/// As in a real slot, a batch that takes longer gives the rest of its attempts back.
+const OVERDUE: Duration = Duration::from_millis(15);
 
+#[derive(Clone)]
 pub(super) struct ScriptedRunner {
     world: Arc<World>,
     machine: Arc<Machine>,
     worker: Worker,
-    used: Mutex<Resources>,
+    used: Arc<Mutex<Resources>>,
+}
+
+struct ScriptedStage {
+    runner: ScriptedRunner,
+    context: Arc<StageContext>,
 }
 
 impl ScriptedRunner {
     pub(super) fn new(world: Arc<World>, machine: Arc<Machine>, worker: Worker) -> Self {
-        Self { world, machine, worker, used: Mutex::default() }
+        Self { world, machine, worker, used: Arc::default() }
     }
 
     fn occupy(&self, need: &Resources) {
@@ -38,7 +46,11 @@ impl ScriptedRunner {
         });
     }
 
-    async fn work(&self, Assignment { attempt, context, work }: &Assignment) -> Outcome {
+    async fn work(
+        &self,
+        context: &StageContext,
+        Assignment(attempt, work): &Assignment,
+    ) -> Outcome {
         let script = self.world.scenario.scripts[&context.name][attempt.task.index as usize];
         let schema = match work {
             Work::Rewrite(schema) => {
@@ -82,24 +94,58 @@ impl ScriptedRunner {
 
 #[async_trait]
 impl Runner for ScriptedRunner {
-    async fn run(&self, assignment: Assignment, control: &Control) -> Outcome {
-        let (World { oracle, dice, .. }, need) = (&*self.world, &assignment.context.resources);
-        oracle.attempt_began(assignment.attempt, &self.worker.agent);
-        self.occupy(need);
-        let outcome = tokio::select! {
-            biased;
-            outcome = self.work(&assignment) => outcome,
-            () = control.stopped() => {
-                sleep(dice.up_to(LONGEST_STOP)).await;
-                Outcome::Stopped
-            }
-        };
-        lock(&self.used).subtract(need, 1);
-        oracle.attempt_ended(assignment.attempt, &outcome);
-        outcome
+    async fn prepare(
+        &self,
+        context: Arc<StageContext>,
+        _: Assignment,
+    ) -> Result<Arc<dyn StageRunner>, Unfit> {
+        Ok(Arc::new(ScriptedStage { runner: self.clone(), context }))
     }
 
     async fn interrupted(&self) {
         self.machine.notice.wait().await;
+    }
+}
+
+impl ScriptedStage {
+    async fn attempt(&self, assignment: &Assignment, batch: &Batch) -> Outcome {
+        let Self { runner, context } = self;
+        let (World { oracle, dice, .. }, attempt) = (&*runner.world, assignment.0);
+        oracle.attempt_began(attempt, &runner.worker.agent);
+        runner.occupy(&context.resources);
+        let outcome = tokio::select! {
+            biased;
+            outcome = runner.work(context, assignment) => outcome,
+            () = batch.stopped() => {
+                sleep(dice.up_to(LONGEST_STOP)).await;
+                Outcome::Stopped
+            }
+        };
+        lock(&runner.used).subtract(&context.resources, 1);
+        oracle.attempt_ended(attempt, &outcome);
+        outcome
+    }
+}
+
+#[async_trait]
+impl StageRunner for ScriptedStage {
+    async fn run(&self, batch: &Batch) {
+        let run_all = async {
+            while let Some(assignment) = batch.start_next() {
+                let began = Instant::now();
+                let outcome = self.attempt(assignment, batch).await;
+                batch.finish(outcome, began.elapsed().as_micros() as u64);
+            }
+        };
+        let cut_when_overdue = async {
+            sleep(OVERDUE).await;
+            batch.cut(1);
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = run_all => {}
+            () = cut_when_overdue => {}
+        }
     }
 }

@@ -1,0 +1,90 @@
+//! Runs attempts in slots: child processes that are kept warm. The main type is [`Slots`].
+
+mod environment;
+mod gpus;
+mod log;
+mod memory;
+mod pool;
+mod process;
+mod redaction;
+mod stage;
+mod watch;
+
+use std::{collections::BTreeSet, ffi::OsString, io, path::PathBuf, sync::Arc};
+
+use async_trait::async_trait;
+use neap_protocol::StageContext;
+use neap_scheduler::Room;
+use tempfile::NamedTempFile;
+use tokio::task::JoinHandle;
+
+use crate::{Assignment, Runner, StageRunner, Unfit, process_tree, scratch::plain_alias};
+pub use gpus::Gpus;
+use pool::Pool;
+use process::Spawner;
+use stage::{Site, Stage};
+
+/// What [`Slots`] need to know of their worker.
+#[derive(Debug)]
+pub struct SlotsSetup {
+    /// With `args` and three more words, it must pass those words to [`serve`](crate::slot::serve).
+    pub program: PathBuf,
+    /// The first arguments of `program`.
+    pub args: Vec<OsString>,
+    /// An absolute folder for scratch files and shipped files, which the caller makes and removes.
+    pub scratch: PathBuf,
+    /// All that the worker offers.
+    pub room: Room,
+    /// The devices behind the room's `gpu`.
+    pub gpus: Gpus,
+    /// The functions that keep a state.
+    pub stateful: BTreeSet<String>,
+    /// Whether a stage whose paths are not here is left to other workers, rather than failed.
+    pub may_decline: bool,
+}
+
+/// The [`Runner`] that runs real processes.
+#[derive(Debug)]
+pub struct Slots {
+    pool: Arc<Pool>,
+    site: Arc<Site>,
+    reaper: JoinHandle<()>,
+    _alias: Option<NamedTempFile<()>>,
+}
+
+impl Slots {
+    /// Must be called on a Tokio runtime. From then on, any child of this process that is no slot may be
+    /// taken for a task's orphan and killed.
+    pub fn new(setup: SlotsSetup) -> io::Result<Self> {
+        let SlotsSetup { program, args, scratch, room, gpus, stateful, may_decline } = setup;
+        process_tree::adopt_orphans()?;
+        let site = Arc::new(Site { bundles: scratch.join("files"), stateful, may_decline });
+        let alias = plain_alias(&scratch);
+        let scratch = alias.as_ref().map_or(scratch, |alias| alias.path().to_owned());
+        let pool = Arc::new(Pool::new(Spawner::new(program, args, scratch), room, gpus));
+        let reaper = tokio::spawn(pool.clone().end_idle_slots());
+        Ok(Self { pool, site, reaper, _alias: alias })
+    }
+
+    /// Ends the idle slots, and waits for them.
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
+}
+
+impl Drop for Slots {
+    fn drop(&mut self) {
+        self.reaper.abort();
+    }
+}
+
+#[async_trait]
+impl Runner for Slots {
+    async fn prepare(
+        &self,
+        context: Arc<StageContext>,
+        first: Assignment,
+    ) -> Result<Arc<dyn StageRunner>, Unfit> {
+        Ok(Arc::new(Stage::prepare(self.pool.clone(), &self.site, context, first).await?))
+    }
+}
