@@ -78,6 +78,15 @@ impl Project {
 
     /// Starts `neap WORDS`, and with a script, `neap WORDS -- sh -c SCRIPT`.
     pub(crate) fn start(&self, words: &str, script: &str) -> Running {
+        self.start_with_env(words, script, &[])
+    }
+
+    pub(crate) fn start_with_env(
+        &self,
+        words: &str,
+        script: &str,
+        env: &[(&str, &str)],
+    ) -> Running {
         let mut command = Command::new(NEAP);
         command.args(words.split_whitespace());
         if !script.is_empty() {
@@ -86,6 +95,7 @@ impl Project {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let child = (command.current_dir(&self.folder).stdin(Stdio::null()))
             .envs([(MARK, self.folder.as_path()), ("NEAP", Path::new(NEAP))])
+            .envs(env.iter().copied())
             .env_remove("NEAP_STATE")
             .env_remove("NEAP_CONFIG")
             .stdout(File::create(&stdout).unwrap())
@@ -141,6 +151,14 @@ impl Running {
 
     pub(crate) fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
+    }
+
+    pub(crate) fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    pub(crate) fn stdout(&self) -> String {
+        fs::read_to_string(&self.stdout).unwrap()
     }
 
     pub(crate) fn stderr(&self) -> String {

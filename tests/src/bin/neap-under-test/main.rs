@@ -1,4 +1,6 @@
-//! The `neap` command, built where these suites can find it, and an Arrow command for it to map.
+//! The `neap` command, built where these suites can find it, with functions and an Arrow command to run.
+
+mod functions;
 
 use std::{env, io, process::ExitCode, sync::Arc};
 
@@ -16,7 +18,7 @@ fn main() -> ExitCode {
             Ok(()) => ExitCode::SUCCESS,
             Err(_) => ExitCode::FAILURE,
         },
-        _ => neap::cli::main_with(neap::Functions::new().task("no-op", |_| Ok(()))),
+        _ => neap::cli::main_with(functions::all()),
     }
 }
 
