@@ -104,6 +104,26 @@ fn a_killed_worker_with_no_provider_behind_it_takes_its_trees_and_their_scratch_
 }
 
 #[test]
+fn a_new_worker_removes_the_folders_of_dead_ones_only() {
+    let project = Project::new();
+    let _services = (controller(&project), worker(&project, "", &[]));
+    let living = project.visible("tmp");
+    let mut dead = worker(&project, "", &[]);
+    let left: Vec<_> =
+        project.visible("tmp").into_iter().filter(|it| !living.contains(it)).collect();
+    dead.signal(Signal::KILL);
+    dead.wait();
+    project.write("tmp/neap-notes/mine", "");
+    let _next = worker(&project, "", &[]);
+    let now = project.visible("tmp");
+    assert!(
+        living.iter().all(|it| now.contains(it)) && project.path("tmp/neap-notes/mine").exists()
+    );
+    let is_folder = |name: &String| project.path("tmp").join(name).is_dir();
+    assert!(!left.is_empty() && !left.iter().any(is_folder), "{left:?} in {now:?}");
+}
+
+#[test]
 fn a_frozen_workers_losing_files_are_removed() {
     let project = Project::new();
     let (_controller, mut frozen) = (controller(&project), worker(&project, "--slots 1", &[]));

@@ -1,13 +1,16 @@
-//! A folder that is removed with whatever was left in it.
+//! Folders that are removed with whatever was left in them. The main type is [`Scratch`].
 
 use std::{
-    fs::{self, Permissions},
+    fs::{self, File, Permissions},
     io,
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::fs::{MetadataExt, PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
 use tempfile::NamedTempFile;
+
+const HOME_RANDOM_BYTES: usize = 10;
+const HOME_EXTENSION: &str = "worker-scratch";
 
 #[derive(Debug)]
 pub(crate) struct Scratch(PathBuf);
@@ -61,17 +64,56 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if fs::remove_dir(&self.0).is_ok() || fs::remove_dir_all(&self.0).is_ok() {
-            return;
-        }
-        make_writable(&self.0);
-        match fs::remove_dir_all(&self.0) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                tracing::warn!("cannot remove {}: {error}", self.0.display());
-            }
-            _ => {}
-        }
+        remove(&self.0);
     }
+}
+
+pub(crate) fn remove(folder: &Path) {
+    if fs::remove_dir(folder).is_ok() || fs::remove_dir_all(folder).is_ok() {
+        return;
+    }
+    make_writable(folder);
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            tracing::warn!("cannot remove {}: {error}", folder.display());
+        }
+        _ => {}
+    }
+}
+
+/// The folder of one life of a worker, which is locked for as long as that lasts.
+#[derive(Debug)]
+pub(crate) struct Home {
+    pub(crate) folder: Scratch,
+    _lock: File,
+}
+
+impl Home {
+    /// Also removes those that this user's killed workers have left in `parent`.
+    pub(crate) fn create(parent: &Path) -> io::Result<Self> {
+        let mut builder = tempfile::Builder::new();
+        let draft = builder.prefix("neap-").rand_bytes(HOME_RANDOM_BYTES).tempdir_in(parent)?;
+        let lock = File::open(&draft)?;
+        // Where locks do not work, no other worker can take this one either.
+        let _ = lock.try_lock();
+        // It gets the name that others look for only once it is locked.
+        let path = draft.path().with_extension(HOME_EXTENSION);
+        fs::rename(draft.keep(), &path)?;
+        let owner = lock.metadata()?.uid();
+        for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+            let is_ours = || entry.metadata().is_ok_and(|it| it.is_dir() && it.uid() == owner);
+            let is_dead = || File::open(entry.path()).is_ok_and(|it| it.try_lock().is_ok());
+            if is_home(&entry.file_name().to_string_lossy()) && is_ours() && is_dead() {
+                remove(&entry.path());
+            }
+        }
+        Ok(Self { folder: Scratch(path), _lock: lock })
+    }
+}
+
+fn is_home(name: &str) -> bool {
+    let parts = name.strip_prefix("neap-").and_then(|rest| rest.split_once('.'));
+    parts.is_some_and(|(random, end)| random.len() == HOME_RANDOM_BYTES && end == HOME_EXTENSION)
 }
 
 /// A link to `folder` that is safe in a shell without quotes, unless its own path is. Scripts are full

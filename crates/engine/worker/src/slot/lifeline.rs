@@ -1,7 +1,7 @@
 //! Ends a slot and all below it when its channel closes. The main type is [`Lifeline`].
 
 use std::{
-    fs, io,
+    io,
     os::unix::net::UnixStream,
     path::{Path, PathBuf},
     sync::{
@@ -17,7 +17,7 @@ use rustix::{
     process::{Pid, Signal, kill_process_group},
 };
 
-use crate::{lock, process_tree};
+use crate::{lock, process_tree, scratch};
 
 /// How long an idle slot may take to drop a function's state.
 const DROP_GRACE: Duration = Duration::from_secs(2);
@@ -68,7 +68,7 @@ impl Lifeline {
         let mut group = self.hold();
         group.take().map(|group| kill_process_group(group, Signal::KILL));
         process_tree::end_children();
-        let _ = fs::remove_dir_all(&self.folder);
+        scratch::remove(&self.folder);
         group
     }
 }

@@ -18,7 +18,10 @@ use neap_scheduler::Room;
 use tempfile::NamedTempFile;
 use tokio::task::JoinHandle;
 
-use crate::{Assignment, Runner, StageRunner, Unfit, process_tree, scratch::plain_alias};
+use crate::{
+    Assignment, Runner, StageRunner, Unfit, process_tree,
+    scratch::{Home, plain_alias},
+};
 pub use gpus::Gpus;
 use pool::Pool;
 use process::Spawner;
@@ -31,8 +34,8 @@ pub struct SlotsSetup {
     pub program: PathBuf,
     /// The first arguments of `program`.
     pub args: Vec<OsString>,
-    /// An absolute folder for scratch files and shipped files, which the caller makes and removes.
-    pub scratch: PathBuf,
+    /// Where to make the folder for scratch files and shipped files.
+    pub disk: PathBuf,
     /// All that the worker offers.
     pub room: Room,
     /// The devices behind the room's `gpu`.
@@ -50,20 +53,28 @@ pub struct Slots {
     site: Arc<Site>,
     reaper: JoinHandle<()>,
     _alias: Option<NamedTempFile<()>>,
+    _home: Home,
 }
 
 impl Slots {
     /// Must be called on a Tokio runtime. From then on, any child of this process that is no slot may be
     /// taken for a task's orphan and killed.
     pub fn new(setup: SlotsSetup) -> io::Result<Self> {
-        let SlotsSetup { program, args, scratch, room, gpus, stateful, may_decline } = setup;
+        let SlotsSetup { program, args, disk, room, gpus, stateful, may_decline } = setup;
         process_tree::adopt_orphans()?;
+        let home = Home::create(&disk).map_err(|error| {
+            io::Error::other(format!(
+                "cannot make a scratch folder in {}: {error}; TMPDIR picks another place",
+                disk.display()
+            ))
+        })?;
+        let scratch = home.folder.path().to_owned();
         let site = Arc::new(Site { bundles: scratch.join("files"), stateful, may_decline });
         let alias = plain_alias(&scratch);
         let scratch = alias.as_ref().map_or(scratch, |alias| alias.path().to_owned());
         let pool = Arc::new(Pool::new(Spawner::new(program, args, scratch), room, gpus));
         let reaper = tokio::spawn(pool.clone().end_idle_slots());
-        Ok(Self { pool, site, reaper, _alias: alias })
+        Ok(Self { pool, site, reaper, _alias: alias, _home: home })
     }
 
     /// Ends the idle slots, and waits for them.

@@ -46,16 +46,12 @@ async fn work(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
             offer.unwrap_or_default().or(&machine)
         }
     };
-    let disk = args.machine_dir.unwrap_or_else(std::env::temp_dir);
-    let scratch = tempfile::Builder::new().prefix("neap-").tempdir_in(disk).map_err(|error| {
-        Error::failure(format!("cannot make a scratch folder: {error}; TMPDIR picks its place"))
-    })?;
     let gpu_locks = is_launched.then(|| state.folder.join(GPU_LOCKS));
     let stateful = global.functions.0.iter().filter(|(_, function)| function.has_state);
     let slots = Slots::new(SlotsSetup {
         program: std::env::current_exe().map_err(Error::failed)?,
         args: vec!["slot".into()],
-        scratch: scratch.path().to_owned(),
+        disk: args.machine_dir.unwrap_or_else(std::env::temp_dir),
         room: Room::new(resources.clone(), args.slots),
         gpus: gpus.offering(resources.get("gpu"), gpu_locks.as_deref()),
         stateful: stateful.map(|(name, _)| name.clone()).collect(),
