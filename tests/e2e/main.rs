@@ -1,6 +1,9 @@
 //! Drives the built `neap` command as a user would, with real processes.
 
 mod bad_input;
+mod chaos;
+mod client;
+mod failures;
 mod fleet_commands;
 mod fleet_files;
 mod fleet_money;
@@ -11,12 +14,16 @@ mod inspection;
 mod job_files;
 mod kills;
 mod map;
+mod peers;
 mod processes;
 mod processes_of_workers;
 mod project;
 mod resuming;
 mod run;
+mod service;
+mod service_support;
 mod shared_flights;
 mod sharing;
+mod submitting;
 mod tables;
 mod tokens;

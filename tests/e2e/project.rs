@@ -16,7 +16,7 @@ use tempfile::{NamedTempFile, TempDir};
 pub(crate) const NEAP: &str = env!("CARGO_BIN_EXE_neap-under-test");
 /// Everything that a project starts inherits this, which tells its processes from all others.
 const MARK: &str = "NEAP_TEST_PROJECT";
-const PATIENCE: Duration = Duration::from_secs(180);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
 
 /// The checkout. Cargo names it at run time, as one target folder may serve several checkouts.
 pub(crate) fn checkout() -> PathBuf {
