@@ -11,7 +11,22 @@
 pub mod cli;
 pub mod client;
 pub mod functions;
+
+mod cluster;
+mod cluster_file;
+mod defaults;
+mod election;
+mod error;
+mod given_job;
+mod host;
+mod job_file;
 mod jobs;
+mod moment;
+mod paths;
+mod state;
+mod toml_file;
+
+use std::hash::{BuildHasher, RandomState};
 
 pub use client::Client;
 pub use functions::Functions;
@@ -23,3 +38,8 @@ pub use neap_fleet as fleet;
 pub use neap_local as local;
 pub use neap_storage as storage;
 pub use neap_types as types;
+
+/// For ids, not for secrets. The standard library seeds it from the operating system.
+fn random() -> u64 {
+    RandomState::new().hash_one(())
+}

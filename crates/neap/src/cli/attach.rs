@@ -8,12 +8,14 @@ use neap_protocol::{Api, AttachRequest, JobUpdate, Locator};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Error,
-    cluster::Cluster,
     display::{Progress, QUIET, SUSPENDED},
-    election::{RETRY_PAUSE, campaign},
-    host::{Host, Role, Upset},
     interrupts::Interrupts,
+};
+use crate::{
+    cluster::Cluster,
+    election::{RETRY_PAUSE, campaign},
+    error::Error,
+    host::{Host, Role, Upset},
     state::{State, answered},
 };
 

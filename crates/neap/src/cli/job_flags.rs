@@ -1,14 +1,14 @@
 //! Jobs given on the command line, and the flags that adjust any job.
 
-use std::{ffi::OsStr, path::Path};
+use std::path::Path;
 
 use neap_data::Format;
 use neap_scheduler::{Action, DataSource, JobSpec, Opaque, Source, StageSpec};
-use neap_types::Resources;
 
-use super::{
-    Error,
-    args::{Global, InputArgs, JobArgs, MapArgs, PlanArgs, RunArgs},
+use super::args::{Global, InputArgs, JobArgs, MapArgs, PlanArgs, RunArgs};
+use crate::{
+    defaults::name_after,
+    error::Error,
     given_job::{Draft, GivenJob},
     job_file, paths, state,
 };
@@ -42,27 +42,6 @@ pub(super) fn run_job(global: &Global, args: &RunArgs) -> Result<GivenJob, Error
 pub(super) fn planned_job(global: &Global, args: &PlanArgs) -> Result<GivenJob, Error> {
     let base = paths::current_folder()?;
     adjust(job_file::read(&base, &args.file)?, &base, global, &args.job)
-}
-
-/// Resources that have no CPU get one.
-pub(super) fn with_default_cpu(mut resources: Resources) -> Resources {
-    resources.add(&Resources::cpus(1), u64::from(resources.get("cpu") == 0));
-    resources
-}
-
-/// What a task asks for, given the `names` that were written, zeros included. It gets one CPU if
-/// they leave that out, unless there are none at all.
-pub(super) fn request<'a>(amounts: Resources, names: impl Iterator<Item = &'a str>) -> Resources {
-    let mut names = names.peekable();
-    let is_exact = names.peek().is_none() || names.any(|name| name == "cpu");
-    if is_exact { amounts } else { with_default_cpu(amounts) }
-}
-
-/// Makes a job's name from a file's.
-pub(super) fn name_after(file_name: Option<&OsStr>) -> String {
-    let name = file_name.map(|name| name.to_string_lossy()).unwrap_or_default();
-    let name: String = name.chars().filter(|c| !c.is_control()).take(40).collect();
-    if name.is_empty() { "job".into() } else { name }
 }
 
 fn data_source(base: &Path, inputs: &[String], args: &InputArgs) -> Result<Source, Error> {

@@ -2,37 +2,22 @@
 
 mod args;
 mod attach;
-pub(crate) mod cluster;
-mod cluster_file;
 mod commands;
 mod display;
-pub(crate) mod election;
-pub(crate) mod error;
 mod forecast;
-pub(crate) mod given_job;
-pub(crate) mod host;
 mod interrupts;
-pub(crate) mod job_file;
 mod job_flags;
-mod moment;
-pub(crate) mod paths;
 mod programs;
 mod ready_work;
 mod service;
-pub(crate) mod state;
-mod toml_file;
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    io,
-    process::ExitCode,
-};
+use std::{io, process::ExitCode};
 
 use clap::Parser;
 use tracing::Level;
 
+use crate::error::{Error, Exit};
 use args::{Cli, Command, DataCommand, FleetCommand};
-use error::{Error, Exit};
 
 /// Runs the command line of this process. Workers are started as the same program, so a binary that
 /// calls this must do so for every command line.
@@ -80,7 +65,7 @@ pub fn main_with(functions: crate::Functions) -> ExitCode {
             commands::worker::slot(&global, &scratch, channel, board)
         }
     };
-    ExitCode::from(result.unwrap_or_else(|error| error.report(global.json)) as u8)
+    ExitCode::from(result.unwrap_or_else(|error| display::report(&error, global.json)) as u8)
 }
 
 /// Spawned tasks get a thread apart from the command's, so a stalled terminal stalls no controller.
@@ -91,9 +76,4 @@ fn block_on(command: impl Future<Output = Result<Exit, Error>>) -> Result<Exit, 
     let result = runtime.block_on(command);
     runtime.shutdown_background();
     result
-}
-
-/// For ids, not for secrets. The standard library seeds it from the operating system.
-pub(crate) fn random() -> u64 {
-    RandomState::new().hash_one(())
 }

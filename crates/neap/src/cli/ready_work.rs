@@ -6,7 +6,8 @@ use neap_controller::{Capacity, DataPlane, Files, PlanError};
 use neap_scheduler::{Job, JobSpec, JobStatus, Source, StageSpec, StageState};
 use neap_types::{Clock, Money};
 
-use super::{Error, forecast::as_counted, state::State};
+use super::forecast::as_counted;
+use crate::{error::Error, state::State};
 
 pub(super) struct ReadyWork<'a> {
     /// Each stage that could start, with its uncommitted tasks.

@@ -1,7 +1,7 @@
 //! Why a client's call failed.
 
 use super::JobStatus;
-use crate::cli::error::Error as Internal;
+use crate::error::Error as Internal;
 
 /// A failed call, sorted by what the caller can do about it.
 ///

@@ -12,8 +12,10 @@ use neap_types::Money;
 
 use super::{Error, JobId, JobState, JobStatus, When, blocking};
 use crate::{
-    cli::{cluster::Cluster, error::Error as Internal, state::State},
+    cluster::Cluster,
+    error::Error as Internal,
     jobs::{self, LogChoice, Submitted, Updates, Watch},
+    state::State,
 };
 
 /// How long a submission's stream is kept for a wait that follows at once. Updates that nobody reads

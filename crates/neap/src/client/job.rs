@@ -14,7 +14,7 @@ use neap_scheduler::{JobSpec, Moment};
 use neap_types::{Money, Time};
 
 use super::Stage;
-use crate::cli::{
+use crate::{
     error::Error,
     given_job::{Draft, GivenJob},
     job_file, paths,

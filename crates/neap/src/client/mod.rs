@@ -25,10 +25,7 @@ use std::{fmt, path::Path, sync::Arc};
 
 use neap_protocol::Given;
 
-use crate::{
-    cli::{cluster::Cluster, error::Error as Internal, state::State},
-    jobs,
-};
+use crate::{cluster::Cluster, error::Error as Internal, jobs, state::State};
 pub use error::Error;
 pub use handle::{JobHandle, Log, LogFilter};
 pub use job::{Job, When};

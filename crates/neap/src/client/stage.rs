@@ -11,7 +11,7 @@ use neap_types::Resources;
 use serde::Serialize;
 
 use super::When;
-use crate::cli::{error::Error, paths};
+use crate::{error::Error, paths};
 
 /// A numbered range of tasks that do one thing. Its methods are the keys of a job file's `[[stage]]`.
 ///

@@ -11,7 +11,7 @@ use neap_scheduler as engine;
 use neap_types::Money;
 
 use super::Error;
-use crate::cli::error::Error as Internal;
+use crate::error::Error as Internal;
 
 /// A job's number in its state. Its text is what the commands take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

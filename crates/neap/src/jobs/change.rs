@@ -5,7 +5,7 @@ use neap_scheduler::{Change, JobState, JobStatus};
 use neap_types::Clock;
 
 use super::Watch;
-use crate::cli::{
+use crate::{
     election::{Authority, ask_or_lead},
     error::Error,
     state::State,

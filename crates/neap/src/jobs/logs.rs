@@ -10,7 +10,7 @@ use neap_protocol::layout;
 use neap_scheduler::{AttemptId, JobId, JobStatus};
 use neap_types::closest;
 
-use crate::cli::{error::Error, state::State};
+use crate::{error::Error, state::State};
 
 /// Which logs are wanted. What is not given does not narrow them.
 #[derive(Clone, Debug, Default)]

@@ -12,7 +12,7 @@ use neap_protocol::JobUpdate;
 use neap_scheduler::{JobStatus, Ledger};
 use neap_types::Clock;
 
-use crate::cli::{error::Error, state::State};
+use crate::{error::Error, state::State};
 pub(crate) use change::{cancel, update};
 pub(crate) use logs::{LogChoice, LogFile, find_logs};
 pub(crate) use submit::{Submitted, standing_request, submit};

@@ -12,7 +12,7 @@ use neap_types::{MachineId, RequestId, Term};
 use tokio::time::sleep;
 
 use super::Updates;
-use crate::cli::{
+use crate::{
     cluster::Cluster,
     election::{RETRY_PAUSE, campaign},
     error::Error,

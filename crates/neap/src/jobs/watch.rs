@@ -9,7 +9,7 @@ use neap_scheduler::{JobState, JobStatus};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Updates, dropped_status, standing_request, stored_statuses, submit::open};
-use crate::cli::{election::RETRY_PAUSE, error::Error, state::State};
+use crate::{election::RETRY_PAUSE, error::Error, state::State};
 
 /// How often the stored state is read again, since a reign may be too short to be noticed.
 const STORED_INTERVAL: Duration = Duration::from_millis(500);

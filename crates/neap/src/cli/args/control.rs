@@ -8,7 +8,7 @@ use neap_scheduler::{Change, Moment};
 use neap_types::Money;
 
 use super::{RunArgs, parse_money, parse_range};
-use crate::cli::moment;
+use crate::moment;
 
 #[derive(Debug, Args)]
 pub(in crate::cli) struct SubmitArgs {

@@ -9,7 +9,7 @@ use neap_scheduler::{Moment, Opaque};
 use neap_types::{Money, ResourceError, Resources};
 
 use super::{parse_money, parse_range};
-use crate::cli::{job_flags, moment};
+use crate::{defaults, moment};
 
 /// Any of these gives the tasks something to run.
 const ACTIONS: [&str; 3] = ["command", "function", "python"];
@@ -150,7 +150,7 @@ pub(in crate::cli) struct PlanArgs {
 
 fn parse_request(text: &str) -> Result<Resources, ResourceError> {
     let names = text.split(',').filter_map(|pair| Some(pair.split_once('=')?.0.trim()));
-    Ok(job_flags::request(text.parse()?, names))
+    Ok(defaults::request(text.parse()?, names))
 }
 
 fn parse_variable(text: &str) -> Result<(String, String), String> {

@@ -15,14 +15,16 @@ use clap::{Args, Parser, Subcommand};
 use neap_protocol::WorkerRange;
 use neap_types::Money;
 
+use crate::{
+    cluster::{Cluster, WORKERS_MAX},
+    cluster_file,
+    error::Error,
+};
 pub(super) use control::{LogsArgs, RetryArgs, SubmitArgs, UpdateArgs, WaitArgs};
 pub(super) use data::{CatArgs, DataCommand};
 pub(super) use job::{InputArgs, JobArgs, MapArgs, PlanArgs, RunArgs};
 pub(super) use service::{ControllerArgs, ControllerCommand};
 pub(super) use worker::WorkerArgs;
-
-/// Each local worker is a few processes, so this is already past what one machine bears.
-pub(super) const WORKERS_MAX: u32 = 10_000;
 
 /// Elastic batch compute: run a command over a data set, on workers that exist only while there is
 /// work, and get each output exactly once.
@@ -56,6 +58,12 @@ impl Global {
     /// An empty name means none, so that `NEAP_CONFIG=` turns it off.
     pub(super) fn config(&self) -> Option<&Path> {
         self.config.as_ref().filter(|name| !name.is_empty()).map(Path::new)
+    }
+
+    /// The one that `--config` describes, or else the plain one.
+    pub(super) fn cluster(&self) -> Result<Cluster, Error> {
+        let cluster = self.config().map_or_else(|| Ok(Cluster::plain()), cluster_file::read)?;
+        Ok(Cluster { functions: self.functions.names().map(String::from).collect(), ..cluster })
     }
 }
 

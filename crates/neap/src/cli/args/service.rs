@@ -9,7 +9,7 @@ use clap::{Args, Subcommand};
 use neap_protocol::WorkerRange;
 
 use super::parse_size;
-use crate::cli::cluster_file::parse_length_of_time;
+use crate::cluster_file::parse_length_of_time;
 
 #[derive(Debug, Args)]
 pub(in crate::cli) struct ControllerArgs {

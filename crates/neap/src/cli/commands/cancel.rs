@@ -5,10 +5,10 @@ use neap_scheduler::{JobState, JobStatus};
 use super::open_for;
 use crate::{
     cli::{
-        Error, Exit,
         args::Global,
         display::{awaited, committed, print, print_json, printable, state_flag},
     },
+    error::{Error, Exit},
     jobs,
 };
 

@@ -4,14 +4,16 @@ use neap_protocol::{Identity, Manage, Managed};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use crate::cli::{
-    Error, Exit,
-    args::{ControllerArgs, ControllerCommand, Global},
+use crate::{
+    cli::{
+        args::{ControllerArgs, ControllerCommand, Global},
+        display::{awaited, print, print_json, say},
+        interrupts::Interrupts,
+        service::{Service, successor},
+    },
     cluster::Cluster,
-    display::{awaited, print, print_json, say},
     election::{self, RETRY_PAUSE, STANDBY_PATIENCE, leader, standby},
-    interrupts::Interrupts,
-    service::{Service, successor},
+    error::{Error, Exit},
     state::State,
 };
 
@@ -23,7 +25,7 @@ pub(in crate::cli) async fn controller(
         return step_down(global).await;
     }
     let mut interrupts = Interrupts::listen().map_err(Error::failed)?;
-    let mut cluster = args.workers.into_iter().fold(Cluster::load(global)?, Cluster::sized);
+    let mut cluster = args.workers.into_iter().fold(global.cluster()?, Cluster::sized);
     cluster.keep_jobs = args.keep_jobs.or(cluster.keep_jobs);
     args.workers.and(cluster.workers_note()).inspect(|note| say(format_args!("{note}")));
     if cluster.pools.is_empty() {

@@ -8,10 +8,12 @@ use indicatif::HumanCount;
 use neap_data::{Dataset, Encoder, Format, Listing, Loader};
 use serde_json::json;
 
-use crate::cli::{
-    Error, Exit,
-    args::{CatArgs, Global},
-    display::{counted, print, print_json, table},
+use crate::{
+    cli::{
+        args::{CatArgs, Global},
+        display::{counted, print, print_json, table},
+    },
+    error::{Error, Exit},
     paths,
 };
 

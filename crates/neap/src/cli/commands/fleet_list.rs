@@ -12,15 +12,17 @@ use neap_types::{Clock, Money, describe};
 use serde::Serialize;
 
 use super::warn_of_another_cluster;
-use crate::cli::{
-    Error, Exit,
-    args::Global,
-    cluster::Cluster,
-    display::{
-        counted, length_of_time,
-        money::{ESTIMATE, amount},
-        print, print_json, printable, table,
+use crate::{
+    cli::{
+        args::Global,
+        display::{
+            counted, length_of_time,
+            money::{ESTIMATE, amount},
+            print, print_json, printable, table,
+        },
     },
+    cluster::Cluster,
+    error::{Error, Exit},
     state::{self, State},
 };
 
@@ -33,7 +35,7 @@ struct Listing {
 }
 
 pub(in crate::cli) async fn list(global: &Global, all: bool) -> Result<Exit, Error> {
-    let cluster = Cluster::load(global)?;
+    let cluster = global.cluster()?;
     let state = State::open_existing(&global.state)?;
     let mut live = None;
     if let Some(state) = &state {

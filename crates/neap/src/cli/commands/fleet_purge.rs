@@ -8,12 +8,14 @@ use neap_local::LocalProvider;
 use neap_types::MachineId;
 use serde::Serialize;
 
-use crate::cli::{
-    Error, Exit,
-    args::Global,
+use crate::{
+    cli::{
+        args::Global,
+        display::{counted, print, print_json, printable, say},
+    },
     cluster::Cluster,
-    display::{counted, print, print_json, printable, say},
     election::{Office, campaign},
+    error::{Error, Exit},
     state::{self, State},
 };
 

@@ -6,12 +6,13 @@ use neap_types::PoolName;
 use serde_json::json;
 
 use super::warn_of_another_cluster;
-use crate::cli::{
-    Error, Exit,
-    args::Global,
-    cluster::Cluster,
-    display::{awaited, print, print_json, say},
+use crate::{
+    cli::{
+        args::Global,
+        display::{awaited, print, print_json, say},
+    },
     election::{Authority, ask_or_lead},
+    error::{Error, Exit},
     state::State,
 };
 
@@ -20,7 +21,7 @@ pub(in crate::cli) async fn scale(
     pool: PoolName,
     size: WorkerRange,
 ) -> Result<Exit, Error> {
-    let cluster = Cluster::load(global)?;
+    let cluster = global.cluster()?;
     let check_pool = || {
         let hint = if global.config().is_none() { "; --config names a cluster file" } else { "" };
         let found = Pool::find(&cluster.pools, &pool);

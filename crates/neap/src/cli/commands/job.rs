@@ -7,15 +7,17 @@ use neap_protocol::{AttachRequest, Environment, Given, PROTOCOL, WorkerRange};
 use neap_scheduler::{JobId, JobKey, JobState};
 use neap_types::{Clock, Money};
 
-use crate::cli::{
-    Error, Exit,
-    args::{Global, MapArgs, RunArgs},
-    attach::{Ending, see_through},
+use crate::{
+    cli::{
+        args::{Global, MapArgs, RunArgs},
+        attach::{Ending, see_through},
+        display::{Progress, Resume, print_json, summarize},
+        job_flags,
+        programs::{MissingProgram, missing_programs},
+    },
     cluster::Cluster,
-    display::{Progress, Resume, print_json, summarize},
+    error::{Error, Exit},
     given_job::GivenJob,
-    job_flags,
-    programs::{MissingProgram, missing_programs},
     random,
     state::State,
 };
@@ -33,7 +35,7 @@ async fn carry_out(
     job: GivenJob,
     workers: Option<WorkerRange>,
 ) -> Result<Exit, Error> {
-    let cluster = Cluster::load(global)?;
+    let cluster = global.cluster()?;
     if let Some(MissingProgram { error, .. }) = missing_programs(&job.spec).next() {
         return Err(job.locate(error));
     }

@@ -18,11 +18,11 @@ use tokio::time::sleep;
 use super::open_for;
 use crate::{
     cli::{
-        Error, Exit,
         args::{Global, LogsArgs},
         display::{print_json, printable, say},
         interrupts::Interrupts,
     },
+    error::{Error, Exit},
     jobs::{self, LogChoice, LogFile, Watch, find_logs},
 };
 

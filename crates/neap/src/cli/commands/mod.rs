@@ -17,12 +17,10 @@ pub(super) mod why;
 pub(super) mod worker;
 
 use super::{
-    Error,
     args::Global,
-    cluster::Cluster,
     display::{printable, say},
-    state::State,
 };
+use crate::{cluster::Cluster, error::Error, state::State};
 
 /// Says so if a controller runs with another cluster than this command has.
 async fn warn_of_another_cluster(state: &State, cluster: &Cluster) {

@@ -8,14 +8,16 @@ use neap_types::Money;
 use serde::Serialize;
 
 use super::warn_of_another_cluster;
-use crate::cli::{
-    Error, Exit,
-    args::{Global, PlanArgs},
+use crate::{
+    cli::{
+        args::{Global, PlanArgs},
+        display::{counted, money::amount, print, print_json, printable, say, table},
+        forecast::{Forecast, Launch, Limits, Unmet},
+        job_flags,
+        ready_work::ReadyWork,
+    },
     cluster::Cluster,
-    display::{counted, money::amount, print, print_json, printable, say, table},
-    forecast::{Forecast, Launch, Limits, Unmet},
-    job_flags,
-    ready_work::ReadyWork,
+    error::{Error, Exit},
     state::State,
 };
 
@@ -33,7 +35,7 @@ struct Report {
 }
 
 pub(in crate::cli) async fn plan(global: &Global, args: PlanArgs) -> Result<Exit, Error> {
-    let (job, cluster) = (job_flags::planned_job(global, &args)?, Cluster::load(global)?);
+    let (job, cluster) = (job_flags::planned_job(global, &args)?, global.cluster()?);
     let state = State::open_existing(&global.state)?;
     let pools = pools_in_force(&cluster, state.as_ref(), &args).await?;
     let capacity = Capacity::new(&pools, &cluster.offerings, None);

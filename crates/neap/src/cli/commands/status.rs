@@ -5,16 +5,18 @@ use std::{io::Write, path::Path};
 use indicatif::HumanCount;
 use neap_scheduler::{JobStatus, RowCounts, TaskCounts};
 
-use crate::cli::{
-    Error, Exit,
-    args::Global,
-    display::{
-        date, failures, length_of_time, money, print, print_json, printable, stage_reasons,
-        state_flag, table,
+use crate::{
+    cli::{
+        args::Global,
+        display::{
+            date, failures, length_of_time, money, print, print_json, printable, stage_reasons,
+            state_flag, table,
+        },
     },
+    error::{Error, Exit},
+    jobs,
     state::State,
 };
-use crate::jobs;
 
 pub(in crate::cli) async fn status(global: &Global, job: Option<String>) -> Result<Exit, Error> {
     let statuses = match State::open_existing(&global.state)? {

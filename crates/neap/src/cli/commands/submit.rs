@@ -8,21 +8,20 @@ use neap_scheduler::JobStatus;
 use super::{job, open_for, wait};
 use crate::{
     cli::{
-        Error, Exit,
         args::{Global, RetryArgs, SubmitArgs},
-        cluster::Cluster,
         display::{awaited, print, print_json, printable, say, state_flag},
-        election::{has_standby, identify},
         job_flags,
         programs::{MissingProgram, missing_programs},
-        state::State,
     },
+    election::{has_standby, identify},
+    error::{Error, Exit},
     jobs::{self, Submitted, Watch},
+    state::State,
 };
 
 pub(in crate::cli) async fn submit(global: &Global, args: SubmitArgs) -> Result<Exit, Error> {
     let job = job_flags::run_job(global, &args.run)?;
-    let cluster = Cluster::load(global)?;
+    let cluster = global.cluster()?;
     for MissingProgram { error, depends_on_path } in missing_programs(&job.spec) {
         if !depends_on_path {
             return Err(job.locate(error));
@@ -46,7 +45,7 @@ pub(in crate::cli) async fn submit(global: &Global, args: SubmitArgs) -> Result<
 }
 
 pub(in crate::cli) async fn retry(global: &Global, args: RetryArgs) -> Result<Exit, Error> {
-    let cluster = Cluster::load(global)?;
+    let cluster = global.cluster()?;
     let state = open_for(global, &args.job)?;
     let (job, secrets) = jobs::secrets_at_hand(&state, &args.job).await?;
     if !has_service(&state).await? {

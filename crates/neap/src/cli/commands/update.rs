@@ -5,10 +5,10 @@ use neap_scheduler::{Change, JobState, JobStatus};
 use super::open_for;
 use crate::{
     cli::{
-        Error, Exit,
         args::{Global, UpdateArgs},
         display::{awaited, date, money, print, print_json, printable, say, state_flag},
     },
+    error::{Error, Exit},
     jobs,
 };
 

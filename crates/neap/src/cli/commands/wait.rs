@@ -10,11 +10,11 @@ use tokio::time::sleep;
 use super::open_for;
 use crate::{
     cli::{
-        Error, Exit,
         args::{Global, WaitArgs},
         display::{Progress, Resume, length_of_time, print_json, printable, say, summarize},
         interrupts::Interrupts,
     },
+    error::{Error, Exit},
     jobs::{self, Sight, Updates, Watch},
 };
 

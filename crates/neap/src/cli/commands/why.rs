@@ -6,10 +6,10 @@ use serde_json::json;
 use super::open_for;
 use crate::{
     cli::{
-        Error, Exit,
         args::Global,
         display::{print, print_json, printable, stage_reasons},
     },
+    error::{Error, Exit},
     jobs,
 };
 

@@ -6,12 +6,14 @@ use neap_scheduler::Room;
 use neap_types::Resources;
 use neap_worker::{Departure, Gpus, Milestone, Slots, SlotsSetup, Worker};
 
-use crate::cli::{
-    Error, Exit,
-    args::{Global, WorkerArgs},
+use crate::{
+    cli::{
+        args::{Global, WorkerArgs},
+        display::{printable, say},
+        interrupts::Interrupts,
+    },
     cluster::{ALONE_LIMIT, this_machine},
-    display::{printable, say},
-    interrupts::Interrupts,
+    error::{Error, Exit},
     random,
     state::State,
 };

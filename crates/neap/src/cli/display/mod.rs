@@ -16,7 +16,7 @@ use indicatif::HumanCount;
 use neap_types::Time;
 use serde::Serialize;
 
-use super::{Error, Exit};
+use crate::error::{Error, Exit};
 pub(super) use progress::Progress;
 pub(super) use reasons::stage_reasons;
 pub(super) use summary::{Resume, committed, failures, state_flag, summarize};
@@ -54,6 +54,16 @@ pub(super) fn print_json(document: &impl Serialize) -> Result<Exit, Error> {
         serde_json::to_writer_pretty(&mut *out, document)?;
         writeln!(out)
     })
+}
+
+/// Tells the user what went wrong, and gives the status to exit with.
+pub(super) fn report(error: &Error, json: bool) -> Exit {
+    let message = error.to_string();
+    say(format_args!("error: {}", printable(&message)));
+    if json {
+        let _ = print_json(&serde_json::json!({ "error": message }));
+    }
+    error.exit()
 }
 
 /// Users' text with its colours dropped, and any other control character spelt out.

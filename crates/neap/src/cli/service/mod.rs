@@ -5,13 +5,12 @@ mod succession;
 
 use std::net::SocketAddr;
 
-use super::{
-    Error,
+use super::{display::say, interrupts::Interrupts};
+use crate::{
     cluster::Cluster,
-    display::say,
     election::{self, has_standby},
+    error::Error,
     host::{Host, Role, Upset},
-    interrupts::Interrupts,
     state::State,
 };
 pub(super) use succession::successor;

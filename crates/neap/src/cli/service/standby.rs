@@ -11,12 +11,12 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use crate::cli::{
-    Error,
-    display::say,
+use crate::{
+    cli::display::say,
     election::{
         Office, RETRY_PAUSE, cannot_listen, has_standby, identify, leader, standby_seat, url,
     },
+    error::Error,
     state::State,
 };
 

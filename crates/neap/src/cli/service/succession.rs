@@ -6,8 +6,8 @@ use neap_protocol::Identity;
 use neap_types::Term;
 use tokio::time::{Instant, sleep};
 
-use crate::cli::{
-    display::say,
+use crate::{
+    cli::display::say,
     election::{RETRY_PAUSE, STANDBY_PATIENCE, campaign, has_standby, identify, leader},
     host::Host,
     state::State,

@@ -10,7 +10,7 @@ use neap_protocol::{Api, CallError, Identity, Manage, Managed, Settings, WorkerR
 use neap_types::{Money, Resources};
 use sysinfo::{MemoryRefreshKind, System};
 
-use super::{Error, args::Global, cluster_file};
+use crate::error::Error;
 
 pub(crate) const POOL: &str = "local";
 /// Outlasts the gap between stages; a local worker is back within milliseconds anyway.
@@ -19,6 +19,8 @@ pub(crate) const IDLE: Duration = Duration::from_secs(2);
 pub(crate) const ALONE_LIMIT: Duration = Duration::from_secs(30);
 /// Far longer than a loaded machine stalls, and short beside the tasks that wait for the verdict.
 pub(crate) const WORKER_SILENCE: Duration = Duration::from_secs(10);
+/// Each local worker is a few processes, so this is already past what one machine bears.
+pub(crate) const WORKERS_MAX: u32 = 10_000;
 /// Enough to see what is meant, when two files have little in common.
 const DIFFERENCES_SHOWN: usize = 4;
 
@@ -57,12 +59,6 @@ pub(crate) fn plain_type(pool: &str, resources: Resources) -> Offering {
 }
 
 impl Cluster {
-    /// The one that `--config` describes, or else the plain one.
-    pub(super) fn load(global: &Global) -> Result<Self, Error> {
-        let cluster = global.config().map_or_else(|| Ok(Self::plain()), cluster_file::read)?;
-        Ok(Self { functions: global.functions.names().map(String::from).collect(), ..cluster })
-    }
-
     /// One pool of 1-CPU workers, at most one for each core.
     pub(crate) fn plain() -> Self {
         let (cores, resources) = one_core();

@@ -9,7 +9,7 @@ use neap_data::Location;
 use neap_scheduler::{Bundle, JobSpec, SpecError};
 use neap_worker::bundle::{Parcel, Survey};
 
-use super::{Error, paths, toml_file::TomlFile};
+use crate::{error::Error, paths, toml_file::TomlFile};
 
 /// A valid spec, with the files that it ships and the place that it came from.
 pub(crate) struct GivenJob {
@@ -111,15 +111,15 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
-    pub(super) fn file(file: TomlFile) -> Self {
+    pub(crate) fn file(file: TomlFile) -> Self {
         Self { file: Some(file), flags: Vec::new() }
     }
 
-    pub(super) fn given_by_flag(&mut self, key: impl Into<String>) {
+    pub(crate) fn given_by_flag(&mut self, key: impl Into<String>) {
         self.flags.push(key.into());
     }
 
-    pub(super) fn locate(&self, error: SpecError) -> Error {
+    pub(crate) fn locate(&self, error: SpecError) -> Error {
         let Some(file) = &self.file else { return Error::refused(error.message) };
         let (key, item) = error.key.split_once('.').unzip();
         let key = key.unwrap_or(&error.key);

@@ -11,7 +11,7 @@ use neap_storage::JournalError;
 use neap_types::Clock;
 use tokio::task::JoinSet;
 
-use super::{Error, cluster::Cluster, election::Office, paths, random, state::State};
+use crate::{cluster::Cluster, election::Office, error::Error, paths, random, state::State};
 
 /// Whom a controller works for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,14 +22,14 @@ pub(crate) enum Role {
 }
 
 /// What ends a term before its host is done.
-pub(super) enum Upset {
+pub(crate) enum Upset {
     AskedToStepDown,
     /// It has lost the lead, or another has taken a log over.
     Deposed,
     Broken(Error),
 }
 
-pub(super) struct Host {
+pub(crate) struct Host {
     machines: Machines,
     leadership: Box<dyn Leadership>,
     /// Dropping it closes the port.
@@ -37,7 +37,7 @@ pub(super) struct Host {
 }
 
 /// A controller, as the one that answers for the launched machines. Dropping it leaves them be.
-pub(super) struct Machines {
+pub(crate) struct Machines {
     controller: Controller,
     provider: Arc<dyn CloudProvider>,
 }
@@ -72,7 +72,7 @@ pub(crate) fn setup(
 }
 
 impl Host {
-    pub(super) async fn start(
+    pub(crate) async fn start(
         state: &State,
         cluster: &Cluster,
         role: Role,
@@ -87,12 +87,12 @@ impl Host {
         Ok(Self { machines: Machines { controller, provider }, leadership, server })
     }
 
-    pub(super) fn api(&self) -> Arc<dyn Api> {
+    pub(crate) fn api(&self) -> Arc<dyn Api> {
         self.machines.controller.api()
     }
 
     /// Waits until it can or should lead no longer. Safe to cancel.
-    pub(super) async fn upset(&self) -> Upset {
+    pub(crate) async fn upset(&self) -> Upset {
         let controller = &self.machines.controller;
         tokio::select! {
             biased;
@@ -107,26 +107,26 @@ impl Host {
     }
 
     /// Makes way for another controller, which adopts the machines and their tasks.
-    pub(super) async fn step_down(self) -> Result<(), Error> {
+    pub(crate) async fn step_down(self) -> Result<(), Error> {
         self.close().await?;
         self.resign().await;
         Ok(())
     }
 
     /// Starts no more tasks, and sends every client to look for the next leader.
-    pub(super) async fn close(&self) -> Result<(), Error> {
+    pub(crate) async fn close(&self) -> Result<(), Error> {
         self.machines.controller.close().await.map_err(Error::failed)
     }
 
     /// Frees the port and then the seat, since the successor may want both.
-    pub(super) async fn resign(mut self) -> Machines {
+    pub(crate) async fn resign(mut self) -> Machines {
         self.server.shutdown().await;
         self.leadership.resign().await;
         self.machines
     }
 
     /// Ends the machines, unless another command still waits for a job.
-    pub(super) async fn shut_down(self) -> Result<Farewell, Error> {
+    pub(crate) async fn shut_down(self) -> Result<Farewell, Error> {
         let Machines { controller, provider } = self.machines;
         let farewell = controller.shut_down().await;
         if farewell.is_err() {
@@ -139,7 +139,7 @@ impl Host {
 
 impl Machines {
     /// Ends them, on record if that can still be written.
-    pub(super) async fn end(self) {
+    pub(crate) async fn end(self) {
         if let Err(error) = self.controller.end_machines().await {
             tracing::debug!("the machines' end goes unrecorded: {error}");
             drop(self.controller);

@@ -1,4 +1,4 @@
-//! How a command ends.
+//! What went wrong, in words for the user, and how a command ends.
 
 use std::{fmt, path::Path};
 
@@ -6,8 +6,6 @@ use neap_controller::StoredError;
 use neap_protocol::CallError;
 use neap_scheduler::SpecError;
 use neap_types::describe;
-
-use super::display::{print_json, printable, say};
 
 /// The exit statuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,11 +86,7 @@ impl Error {
         }
     }
 
-    pub(crate) fn report(self, json: bool) -> Exit {
-        say(format_args!("error: {}", printable(&self.message)));
-        if json {
-            let _ = print_json(&serde_json::json!({ "error": self.message }));
-        }
+    pub(crate) fn exit(&self) -> Exit {
         self.exit
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use neap_data::Location;
 
-use super::Error;
+use crate::error::Error;
 
 pub(crate) fn current_folder() -> Result<PathBuf, Error> {
     std::env::current_dir()

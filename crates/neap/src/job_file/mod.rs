@@ -10,10 +10,10 @@ use neap_scheduler::{Action, Bundle, DataSource, JobSpec, Opaque, Source, SpecEr
 pub(crate) use keys::NO_PYTHON;
 use keys::{JobKeys, StageKeys, Words};
 
-use super::{
-    Error,
+use crate::{
+    defaults::name_after,
+    error::Error,
     given_job::{Draft, Origin},
-    job_flags::name_after,
     paths,
     toml_file::TomlFile,
 };

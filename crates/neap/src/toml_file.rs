@@ -12,7 +12,7 @@ use neap_types::closest;
 use serde::de::DeserializeOwned;
 use toml::{Spanned, de::DeTable, de::DeValue};
 
-use super::Error;
+use crate::error::Error;
 
 const BYTES_MAX: u64 = 1 << 20;
 const EXCERPT_CHARS: usize = 120;
@@ -20,13 +20,13 @@ const EXCERPT_CHARS: usize = 120;
 const MESSAGE_CHARS: usize = 2000;
 
 /// Where a key stands.
-pub(super) struct Place {
-    pub(super) span: Range<usize>,
+pub(crate) struct Place {
+    pub(crate) span: Range<usize>,
     /// If not, the span is that of the table that lacks it.
-    pub(super) has_key: bool,
+    pub(crate) has_key: bool,
 }
 
-pub(super) struct TomlFile {
+pub(crate) struct TomlFile {
     /// As the user typed it.
     path: PathBuf,
     text: String,
@@ -34,7 +34,7 @@ pub(super) struct TomlFile {
 
 impl TomlFile {
     /// `kind` names the file in errors, as in "job file".
-    pub(super) fn read(path: &Path, kind: &str) -> Result<Self, Error> {
+    pub(crate) fn read(path: &Path, kind: &str) -> Result<Self, Error> {
         let refuse = |why: &dyn Display| {
             Error::refused(format!("cannot read the {kind} {}: {why}", path.display()))
         };
@@ -49,12 +49,12 @@ impl TomlFile {
         Ok(Self { path: path.to_owned(), text })
     }
 
-    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         self.parse_with_hints(|_| None)
     }
 
     /// `hint` may know a better remedy for an unknown key than the nearest spelling.
-    pub(super) fn parse_with_hints<T: DeserializeOwned>(
+    pub(crate) fn parse_with_hints<T: DeserializeOwned>(
         &self,
         hint: fn(&str) -> Option<String>,
     ) -> Result<T, Error> {
@@ -65,7 +65,7 @@ impl TomlFile {
 
     /// Looks for `key` in one table of a list, if `within` names one, and then at the top. Its `item`
     /// is a key of the table that it holds, or a text in the list.
-    pub(super) fn find(
+    pub(crate) fn find(
         &self,
         within: Option<(&str, usize)>,
         key: &str,
@@ -83,7 +83,7 @@ impl TomlFile {
     }
 
     /// A refusal that quotes the line where `span` starts.
-    pub(super) fn error(&self, span: Range<usize>, message: impl Display) -> Error {
+    pub(crate) fn error(&self, span: Range<usize>, message: impl Display) -> Error {
         let before = &self.text[..self.text.floor_char_boundary(span.start)];
         let index = before.matches('\n').count();
         let line = self.text.lines().nth(index).unwrap_or_default().trim();

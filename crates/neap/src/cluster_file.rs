@@ -9,11 +9,10 @@ use neap_types::{Money, Resources, closest};
 use serde::{Deserialize, Deserializer, de};
 use toml::Spanned;
 
-use super::{
-    Error,
-    args::WORKERS_MAX,
-    cluster::{Cluster, IDLE, POOL, one_core, plain_type},
-    job_flags::with_default_cpu,
+use crate::{
+    cluster::{Cluster, IDLE, POOL, WORKERS_MAX, one_core, plain_type},
+    defaults::with_default_cpu,
+    error::Error,
     toml_file::TomlFile,
 };
 
@@ -98,7 +97,7 @@ impl<'de> Deserialize<'de> for LengthOfTime {
     }
 }
 
-pub(super) fn parse_length_of_time(text: &str) -> Result<Duration, String> {
+pub(crate) fn parse_length_of_time(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(text) {
         Ok(time) if time <= TIME_MAX => Ok(time),
         Ok(_) => Err("the limit is a year".into()),
@@ -106,7 +105,7 @@ pub(super) fn parse_length_of_time(text: &str) -> Result<Duration, String> {
     }
 }
 
-pub(super) fn read(path: &Path) -> Result<Cluster, Error> {
+pub(crate) fn read(path: &Path) -> Result<Cluster, Error> {
     let file = TomlFile::read(path, "cluster file")?;
     let providers = file.parse().map_or(Vec::new(), |it: Providers| it.pool);
     providers.iter().try_for_each(|pool| check_provider(&file, &pool.provider))?;

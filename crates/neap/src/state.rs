@@ -16,7 +16,7 @@ use neap_storage::replay;
 use neap_types::{ClusterName, describe};
 use tokio::time::timeout;
 
-use super::{Error, paths};
+use crate::{error::Error, paths};
 
 const CREDENTIALS: &str = "credentials.json";
 /// After this the stored state answers for a controller that is suspended.

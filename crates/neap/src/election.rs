@@ -15,12 +15,12 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Error, state::State};
+use crate::{error::Error, state::State};
 
 /// A leader that turns callers away is gone within milliseconds.
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(10);
 /// A standby that has not taken a free seat by now is suspended.
-pub(super) const STANDBY_PATIENCE: Duration = Duration::from_secs(3);
+pub(crate) const STANDBY_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A term that this process has won.
 pub(crate) struct Office {
@@ -31,27 +31,27 @@ pub(crate) struct Office {
 
 /// The second election of a state. Its winner stands by for the first, which is how others can tell
 /// that some service does.
-pub(super) fn standby_seat(state: &State) -> ClusterName {
+pub(crate) fn standby_seat(state: &State) -> ClusterName {
     format!("{}/standby", state.cluster()).into()
 }
 
-pub(super) async fn has_standby(state: &State) -> Result<bool, Error> {
+pub(crate) async fn has_standby(state: &State) -> Result<bool, Error> {
     Ok(standby(state).await?.is_some())
 }
 
-pub(super) async fn standby(state: &State) -> Result<Option<Leader>, Error> {
+pub(crate) async fn standby(state: &State) -> Result<Option<Leader>, Error> {
     state.coordinator.leader(&standby_seat(state)).await.map_err(Error::failed)
 }
 
-pub(super) async fn leader(state: &State) -> Result<Option<Leader>, Error> {
+pub(crate) async fn leader(state: &State) -> Result<Option<Leader>, Error> {
     state.coordinator.leader(&state.cluster()).await.map_err(Error::failed)
 }
 
-pub(super) fn url(address: SocketAddr) -> String {
+pub(crate) fn url(address: SocketAddr) -> String {
     format!("http://{address}")
 }
 
-pub(super) fn cannot_listen(address: SocketAddr, error: &io::Error) -> String {
+pub(crate) fn cannot_listen(address: SocketAddr, error: &io::Error) -> String {
     format!("cannot listen on {address}: {error}")
 }
 
@@ -116,7 +116,7 @@ pub(crate) async fn ask_or_lead(state: &State, request: Manage) -> Result<Author
     }
 }
 
-pub(super) async fn manage(state: &State, request: &Manage) -> Result<Option<Managed>, Error> {
+pub(crate) async fn manage(state: &State, request: &Manage) -> Result<Option<Managed>, Error> {
     state.call(|api| async move { api.manage(request.clone()).await }).await
 }
 

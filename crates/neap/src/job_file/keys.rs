@@ -7,7 +7,7 @@ use neap_types::{Money, Resources};
 use serde::{Deserialize, Deserializer, de};
 use toml::Value;
 
-use crate::cli::{job_flags::request, moment};
+use crate::{defaults::request, moment};
 
 pub(crate) const NO_PYTHON: &str = "this version runs no Python functions and builds no \
     environments: run a script as a command, and ship it with `files`";
