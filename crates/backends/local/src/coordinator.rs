@@ -15,7 +15,7 @@ use std::{
 use async_trait::async_trait;
 use neap_coordination::{CoordinationError, Coordinator, Leader, Leadership};
 use neap_types::{ClusterName, Term};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::{
     LocalError,
@@ -25,7 +25,9 @@ use crate::{
 
 /// A poll is a few system calls that never wait, so it runs on the async thread. A candidate's
 /// delay and a watcher's add up to the time of a hand-over.
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const POLL_INTERVAL_FIRST: Duration = Duration::from_millis(10);
+/// A standby may wait for weeks, and should cost next to nothing meanwhile.
+const POLL_INTERVAL_MAX: Duration = Duration::from_millis(100);
 /// Only a person deleting files takes the lead from a live process, so this can be slow.
 const LOSS_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -53,10 +55,11 @@ impl Coordinator for LocalCoordinator {
         address: &str,
     ) -> Result<Box<dyn Leadership>, CoordinationError> {
         let election = Election::new(&self.0, cluster);
+        let started = Instant::now();
         let seat = loop {
             match election.try_seat().map_err(unavailable)? {
                 Some(seat) => break seat,
-                None => sleep(POLL_INTERVAL).await,
+                None => pause(started).await,
             }
         };
         let address = address.to_owned();
@@ -74,14 +77,20 @@ impl Coordinator for LocalCoordinator {
         known: Option<&Leader>,
     ) -> Result<Option<Leader>, CoordinationError> {
         let election = Election::new(&self.0, cluster);
+        let started = Instant::now();
         loop {
             let leader = election.leader().map_err(unavailable)?;
             if leader.as_ref() != known {
                 return Ok(leader);
             }
-            sleep(POLL_INTERVAL).await;
+            pause(started).await;
         }
     }
+}
+
+/// The longer a wait has lasted, the less often it looks.
+async fn pause(started: Instant) {
+    sleep((started.elapsed() / 4).clamp(POLL_INTERVAL_FIRST, POLL_INTERVAL_MAX)).await;
 }
 
 /// The files of one cluster.
