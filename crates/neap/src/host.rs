@@ -29,6 +29,16 @@ pub(crate) enum Upset {
     Broken(Error),
 }
 
+impl From<ControllerError> for Upset {
+    fn from(error: ControllerError) -> Self {
+        match error {
+            ControllerError::Journal(JournalError::Fenced { .. })
+            | ControllerError::Fleet(FleetError::Fenced) => Self::Deposed,
+            error => Self::Broken(Error::failed(error)),
+        }
+    }
+}
+
 pub(crate) struct Host {
     machines: Machines,
     leadership: Box<dyn Leadership>,
@@ -77,11 +87,10 @@ impl Host {
         cluster: &Cluster,
         role: Role,
         Office { leadership, listener }: Office,
-    ) -> Result<Self, Error> {
-        let provider = Arc::new(cluster.provider(&state.folder)?);
-        let setup = setup(state, cluster, role, provider.clone())?;
-        let controller =
-            Controller::take_over(setup, leadership.term()).await.map_err(Error::failed)?;
+    ) -> Result<Self, Upset> {
+        let provider = Arc::new(cluster.provider(&state.folder).map_err(Upset::Broken)?);
+        let setup = setup(state, cluster, role, provider.clone()).map_err(Upset::Broken)?;
+        let controller = Controller::take_over(setup, leadership.term()).await?;
         let mut server = JoinSet::new();
         server.spawn(serve(listener, controller.api(), state.credentials.clone()));
         Ok(Self { machines: Machines { controller, provider }, leadership, server })
@@ -97,25 +106,21 @@ impl Host {
         tokio::select! {
             biased;
             () = self.leadership.lost() => Upset::Deposed,
-            error = controller.stopped() => match error {
-                ControllerError::Journal(JournalError::Fenced { .. })
-                | ControllerError::Fleet(FleetError::Fenced) => Upset::Deposed,
-                error => Upset::Broken(Error::failed(error)),
-            },
+            error = controller.stopped() => error.into(),
             () = controller.asked_to_step_down() => Upset::AskedToStepDown,
         }
     }
 
     /// Makes way for another controller, which adopts the machines and their tasks.
-    pub(crate) async fn step_down(self) -> Result<(), Error> {
-        self.close().await?;
+    pub(crate) async fn step_down(self) {
+        self.close().await;
         self.resign().await;
-        Ok(())
     }
 
     /// Starts no more tasks, and sends every client to look for the next leader.
-    pub(crate) async fn close(&self) -> Result<(), Error> {
-        self.machines.controller.close().await.map_err(Error::failed)
+    pub(crate) async fn close(&self) {
+        // What fails to become durable was never acted on, and the next leader does without it.
+        let _ = self.machines.controller.close().await;
     }
 
     /// Frees the port and then the seat, since the successor may want both.

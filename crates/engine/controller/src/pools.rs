@@ -29,6 +29,7 @@ impl Pool {
             let names: Vec<_> = pools.iter().map(|pool| pool.name.as_str()).collect();
             let remedy = match closest(name.as_str(), names.iter().copied()) {
                 Some(meant) => format!("did you mean `{meant}`?"),
+                None if names.is_empty() => "the cluster has only workers started by hand".into(),
                 None => format!("the cluster has `{}`", names.join("`, `")),
             };
             CallError::Refused(format!("no pool is named `{name}`: {remedy}"))

@@ -145,7 +145,11 @@ impl Session<'_> {
     async fn elect(&self) -> Result<Option<Host>, Error> {
         let Some(office) = campaign(self.state).await? else { return Ok(None) };
         let role = Role::Command(self.request.workers);
-        Host::start(self.state, self.cluster, role, office).await.map(Some)
+        match Host::start(self.state, self.cluster, role, office).await {
+            Ok(host) => Ok(Some(host)),
+            Err(Upset::Broken(error)) => Err(error),
+            Err(Upset::Deposed | Upset::AskedToStepDown) => Ok(None),
+        }
     }
 
     /// Whether the job settled before the stream ended.
@@ -189,7 +193,7 @@ async fn patiently<T>(
         Upset::AskedToStepDown => {
             progress.note("the controller that this command hosted has made way for another");
             if let Some(host) = host.take() {
-                host.step_down().await?;
+                host.step_down().await;
             }
             Ok(None)
         }

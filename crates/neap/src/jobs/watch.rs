@@ -12,7 +12,7 @@ use super::{Updates, dropped_status, standing_request, stored_statuses, submit::
 use crate::{election::RETRY_PAUSE, error::Error, state::State};
 
 /// How often the stored state is read again, since a reign may be too short to be noticed.
-const STORED_INTERVAL: Duration = Duration::from_millis(500);
+const STORED_INTERVAL: Duration = Duration::from_secs(1);
 /// Reading a long journal takes at most one part in so many of the time.
 const STORED_SHARE: u32 = 20;
 /// A job that runs for a command looks paused until that command has found the next controller.

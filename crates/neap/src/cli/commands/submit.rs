@@ -72,10 +72,9 @@ async fn hand_back(
     let JobStatus { job, name, .. } = &first.status;
     let (name, flag) = (printable(name), state_flag(&global.state));
     let what = match first.attached {
-        _ if first.settled => format!("was submitted before: {}", first.status.state),
         Attached::New => "is submitted".to_owned(),
         Attached::Resumed => "goes on with what is missing".to_owned(),
-        Attached::Joined => "was submitted before".to_owned(),
+        Attached::Joined => format!("was submitted before: {}", printable(&first.status.why)),
     };
     say(format_args!("job {job} ({name}) {what}"));
     if !first.settled && (updates.is_none() || !has_service(state).await?) {

@@ -45,7 +45,11 @@ impl Service {
                 won = standby::stand_by(state, *listen) => won?,
             };
             let (term, address) = (office.leadership.term(), office.listener.local_addr());
-            let host = Host::start(state, cluster, Role::Service, office).await?;
+            let host = match Host::start(state, cluster, Role::Service, office).await {
+                Ok(host) => host,
+                Err(Upset::Broken(error)) => return Err(error),
+                Err(Upset::Deposed | Upset::AskedToStepDown) => continue,
+            };
             let address = election::url(address.map_err(Error::failed)?);
             say(format_args!("leading at {address} in term {term}"));
             tenure.terms.push(term);
@@ -58,7 +62,7 @@ impl Service {
             match upset {
                 Some(Upset::AskedToStepDown) => {
                     say(format_args!("stepping down from term {term}"));
-                    host.step_down().await?;
+                    host.step_down().await;
                     if has_standby(state).await? {
                         successor(state, term).await;
                     }

@@ -39,8 +39,7 @@ pub(in crate::cli) async fn successor(state: &State, term: Term) -> Option<Ident
 
 /// Resigns for good, and says whether a successor has the machines. Otherwise they are ended.
 pub(super) async fn leave(state: &State, host: Host, term: Term) -> bool {
-    // If the journal is broken, the machines must be seen to all the more.
-    let _ = host.close().await;
+    host.close().await;
     let machines = host.resign().await;
     // The seat is held meanwhile, or the machines of a latecomer would be ended too.
     let seat = match successor(state, term).await {
