@@ -1,10 +1,15 @@
 //! The measurements that `cargo xtask bench` takes inside a process. Each prints one line of JSON.
+//!
+//! With any other command line this is `neap`, with a function that does nothing.
 
 mod fleet;
 mod journal;
 mod planner;
+mod service;
 
-use clap::Parser;
+use std::{env, process::ExitCode};
+
+use clap::{Parser, Subcommand};
 
 #[derive(Parser)]
 enum Measurement {
@@ -16,15 +21,39 @@ enum Measurement {
     Journal { writers: u32 },
     /// The price of the plan for a case file, and the time that it takes
     Planner { case: std::path::PathBuf },
+    /// The rate of so many no-op function tasks on two workers
+    Throughput { tasks: u32 },
+    /// The time of so many jobs of one such task, one after the other
+    Latency { jobs: usize },
+    /// The time that a controller takes to restart during a job of so many tasks
+    Restart { tasks: u32 },
+    /// The memory and CPU of an idle controller and two workers, of the `neap` beside this program
+    Idle,
+    /// The rate of tasks on so many simulated workers
+    Crowd { workers: u32, cpus: u32, tasks: u32, millis: u64 },
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    if env::args().nth(1).is_some_and(|name| !Measurement::has_subcommand(&name)) {
+        return Ok(neap::cli::main_with(service::functions()));
+    }
+    measure().map(|()| ExitCode::SUCCESS)
 }
 
 #[tokio::main]
-async fn main() -> anyhow::Result<()> {
+async fn measure() -> anyhow::Result<()> {
     let figures = match Measurement::parse() {
         Measurement::FleetPass { machines } => fleet::pass(machines)?,
         Measurement::FleetChurn { machines } => fleet::churn(machines)?,
         Measurement::Planner { case } => planner::measure(&case)?,
         Measurement::Journal { writers } => journal::measure(writers).await?,
+        Measurement::Throughput { tasks } => service::throughput(tasks).await?,
+        Measurement::Latency { jobs } => service::latency(jobs).await?,
+        Measurement::Restart { tasks } => service::restart(tasks).await?,
+        Measurement::Idle => service::idle(&env::current_exe()?.with_file_name("neap")).await?,
+        Measurement::Crowd { workers, cpus, tasks, millis } => {
+            service::crowd(workers, cpus, tasks, millis).await?
+        }
     };
     println!("{figures}");
     Ok(())

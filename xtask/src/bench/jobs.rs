@@ -1,6 +1,6 @@
 //! Whole jobs, from a new process to its exit, beside Ray and Dask.
 
-use std::{ffi::OsStr, path::Path, process::Command, time::Instant};
+use std::{path::Path, process::Command, time::Instant};
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
@@ -63,7 +63,12 @@ pub(super) fn map_args(neap: &mut Command, input: &Path, format: &str, command: 
 }
 
 /// Runs a job on a new state, and checks one count of its result.
-fn timed(bench: &Bench, count: &str, expected: u64, args: impl Fn(&mut Command)) -> Result<f64> {
+pub(super) fn timed(
+    bench: &Bench,
+    count: &str,
+    expected: u64,
+    args: impl Fn(&mut Command),
+) -> Result<f64> {
     let folder = tempfile::tempdir()?;
     let mut neap = bench.neap(folder.path());
     args(&mut neap);
@@ -77,13 +82,8 @@ fn timed(bench: &Bench, count: &str, expected: u64, args: impl Fn(&mut Command))
 }
 
 fn peer(bench: &Bench, name: &str, measure: &str) -> Result<(String, f64)> {
-    let (flights, repeat) = (bench.flights(), bench.repeat.to_string());
-    let mut args = vec![OsStr::new(name), OsStr::new(measure)];
-    args.extend((measure == "map").then_some(flights.as_os_str()));
-    args.extend(["--repeat", &repeat].map(OsStr::new));
-    let report = bench.peers.run("scheduler_peers.py", &args)?;
-    let version = report["version"].as_str().unwrap_or_default();
-    Ok((format!("{name} {version}"), number(&report["median"]["seconds"])?))
+    let (name, figures) = bench.peer(name, measure)?;
+    Ok((name, number(&figures["seconds"])?))
 }
 
 fn print_peers(ours: f64, peers: [(String, f64); 2]) {

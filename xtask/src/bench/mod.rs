@@ -6,8 +6,10 @@ mod jobs;
 mod memory;
 mod peers;
 mod planner;
+mod scheduler;
 
 use std::{
+    ffi::OsStr,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -32,6 +34,12 @@ pub(crate) struct Options {
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
     ColdStart,
+    Functions,
+    Commands,
+    Latency,
+    Idle,
+    Million,
+    Crowd,
     Fleet,
     Map,
     Memory,
@@ -57,6 +65,12 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
     suites.iter().try_for_each(|suite| match suite {
         Suite::ColdStart => jobs::cold_start(&bench),
+        Suite::Functions => scheduler::functions(&bench),
+        Suite::Commands => scheduler::commands(&bench),
+        Suite::Latency => scheduler::latency(&bench),
+        Suite::Idle => scheduler::idle(&bench),
+        Suite::Million => scheduler::million(&bench),
+        Suite::Crowd => scheduler::crowd(&bench),
         Suite::Fleet => fleet::run(&bench),
         Suite::Map => jobs::map(&bench),
         Suite::Memory => memory::run(&bench),
@@ -78,6 +92,34 @@ impl Bench {
     fn inside(&self, line: &str) -> Result<Value> {
         let mut benches = Command::new(self.binaries.join("neap-benches"));
         Ok(serde_json::from_slice(&shell::output(benches.args(line.split_whitespace()))?)?)
+    }
+
+    /// The median of each figure of a measurement from `benches/`.
+    fn medians(&self, line: &str) -> Result<Value> {
+        let runs = (0..self.repeat).map(|_| self.inside(line)).collect::<Result<Vec<_>>>()?;
+        let mut medians = runs[0].clone();
+        for (key, figure) in medians.as_object_mut().into_iter().flatten() {
+            let mut runs = runs.iter();
+            *figure =
+                self.median(|| number(runs.next().map_or(&Value::Null, |run| &run[key])))?.into();
+        }
+        Ok(medians)
+    }
+
+    /// A scheduler's name with its version, and its median figures.
+    fn peer(&self, name: &str, measure: &str) -> Result<(String, Value)> {
+        let (flights, repeat) = (self.flights().display().to_string(), self.repeat.to_string());
+        let input = (measure == "map").then_some(flights.as_str());
+        let args = [name, measure].into_iter().chain(input).chain(["--repeat", &repeat]);
+        self.peer_with(&args.collect::<Vec<_>>())
+    }
+
+    fn peer_with(&self, args: &[&str]) -> Result<(String, Value)> {
+        let args: Vec<_> = args.iter().map(OsStr::new).collect();
+        let mut report = self.peers.run("scheduler_peers.py", &args)?;
+        let [name, version] =
+            ["peer", "version"].map(|key| report[key].as_str().unwrap_or_default());
+        Ok((format!("{name} {version}"), report["median"].take()))
     }
 
     fn flights(&self) -> PathBuf {
