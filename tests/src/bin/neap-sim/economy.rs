@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::{
     dice::Dice,
     runtime::in_parallel,
-    scenario::{JobPlan, Scenario, TaskScript, Weather, money, pool},
+    scenario::{HostPlan, JobPlan, Scenario, TaskScript, Weather, money, pool},
     world::{Run, play},
 };
 
@@ -141,14 +141,6 @@ fn scenario(workload: Workload, seed: u64, eager: bool) -> Scenario {
         scripts.insert(stage.name.clone(), seconds.into_iter().map(task).collect());
         stages.push(stage);
     }
-    let (name, folder) = ("job".to_owned(), "/job".to_owned());
-    let job = JobPlan {
-        spec: JobSpec { name, folder, ..JobSpec::new("", "", stages) },
-        arrives: Duration::ZERO,
-        absences: Vec::new(),
-        raises: Vec::new(),
-        is_retried: false,
-    };
     let mut timing = Timing::cloud();
     timing.eager = eager;
     let patience = Duration::from_secs(12 * 3600);
@@ -160,8 +152,11 @@ fn scenario(workload: Workload, seed: u64, eager: bool) -> Scenario {
         silence: Duration::from_secs(10),
         snapshot_bytes: 64 * 1024,
         boot: (Duration::from_secs(60), Duration::from_secs(60)),
-        controllers: 1,
-        jobs: vec![job],
+        hosts: vec![HostPlan::default()],
+        hands: Vec::new(),
+        keep_jobs: None,
+        drill: None,
+        jobs: vec![JobPlan::plain(JobSpec::new("job", "/job", stages))],
         scripts,
         weather: Weather {
             lasts: patience,

@@ -75,6 +75,11 @@ impl Recorder {
         *lock(&self.tally).events.entry(event).or_default() += 1;
     }
 
+    /// Counts it once in a run, however often it is seen.
+    pub(crate) fn count_run(&self, event: &'static str) {
+        lock(&self.tally).events.insert(event, 1);
+    }
+
     pub(crate) fn check(&self, invariant: Invariant, holds: bool, why: impl FnOnce() -> String) {
         *lock(&self.tally).checks.entry(invariant).or_default() += 1;
         if !holds {

@@ -1,14 +1,25 @@
 //! Everything that one run is given. The main type is [`Scenario`].
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use neap_cloud::Offering;
 use neap_controller::Pool;
 use neap_fleet::Timing;
 use neap_memory::Faults;
 use neap_protocol::WorkerRange;
-use neap_scheduler::JobSpec;
-use neap_types::Money;
+use neap_scheduler::{Change, JobKey, JobSpec};
+use neap_types::{Money, Resources, Time};
+
+/// When every run begins. Any time will do that is not near zero.
+pub(crate) const ORIGIN: Time = Time::from_millis(1_800_000_000_000);
+/// The function that launched workers have.
+pub(crate) const COMMON_FUNCTION: &str = "common";
+/// The one secret's name and value.
+pub(crate) const SECRET: (&str, &str) = ("API_KEY", "open-sesame");
 
 #[derive(Debug)]
 pub(crate) struct Scenario {
@@ -21,8 +32,10 @@ pub(crate) struct Scenario {
     pub(crate) snapshot_bytes: usize,
     /// The shortest and the longest time from a launch to its worker's start.
     pub(crate) boot: (Duration, Duration),
-    /// How many processes stand for election.
-    pub(crate) controllers: u32,
+    pub(crate) hosts: Vec<HostPlan>,
+    pub(crate) hands: Vec<HandPlan>,
+    pub(crate) keep_jobs: Option<Duration>,
+    pub(crate) drill: Option<Drill>,
     pub(crate) jobs: Vec<JobPlan>,
     /// By the stage's name, which is unique among all jobs.
     pub(crate) scripts: BTreeMap<String, Script>,
@@ -31,16 +44,93 @@ pub(crate) struct Scenario {
     pub(crate) patience: Duration,
 }
 
+/// A run with no faults and a fixed set of workers, where more can be promised than in a storm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Drill {
+    /// Jobs whose tasks have one size compete for the workers.
+    EqualSizes,
+    /// Big tasks compete with a stream of small ones.
+    MixedSizes,
+    /// One worker fails whatever it is given.
+    BadWorker,
+    /// Every task of a large stage fails alike.
+    DoomedStage,
+    /// One task kills each worker that it runs on.
+    PoisonTask,
+}
+
+/// A process that stands for election.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct HostPlan {
+    pub(crate) is_service: bool,
+    /// Whether its own environment has the secrets.
+    pub(crate) has_secrets: bool,
+    pub(crate) arrives: Duration,
+}
+
+/// A worker that is started by hand, and again whenever it ends.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct HandPlan {
+    pub(crate) resources: Resources,
+    pub(crate) slots: Option<u32>,
+    pub(crate) functions: BTreeSet<String>,
+    pub(crate) flaw: Option<Flaw>,
+    pub(crate) arrives: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    /// Every attempt fails there.
+    Broken,
+    /// It cannot see inputs and outputs, and declines their stages.
+    Blind,
+}
+
 /// A job, and what its user does.
 #[derive(Clone, Debug)]
 pub(crate) struct JobPlan {
     pub(crate) spec: JobSpec,
     pub(crate) arrives: Duration,
+    /// Whether it is submitted and then watched. Otherwise it runs for an attached command.
+    pub(crate) is_standing: bool,
+    /// Whether it is first given under a key that the user has named.
+    pub(crate) has_named_key: bool,
     pub(crate) absences: Vec<Absence>,
+    /// Each with the time since the one before.
+    pub(crate) errands: Vec<(Duration, Errand)>,
     /// The budgets that it gets in turn, whenever it has paused for want of money.
     pub(crate) raises: Vec<Option<Money>>,
-    /// Whether it is given again whenever it has failed.
-    pub(crate) is_retried: bool,
+    /// How often the user goes on with it after it has failed or been cancelled.
+    pub(crate) second_chances: u32,
+}
+
+/// What a user does from another terminal.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Errand {
+    Cancel,
+    Update(Change),
+    /// Submits the job again under its named key.
+    Resubmit,
+}
+
+impl JobPlan {
+    /// For a user who gives the job at once, waits for it, and does nothing else.
+    pub(crate) fn plain(spec: JobSpec) -> Self {
+        Self {
+            spec,
+            arrives: Duration::ZERO,
+            is_standing: false,
+            has_named_key: false,
+            absences: Vec::new(),
+            errands: Vec::new(),
+            raises: Vec::new(),
+            second_chances: 0,
+        }
+    }
+
+    pub(crate) fn named_key(&self) -> JobKey {
+        JobKey::named(&self.spec.name)
+    }
 }
 
 /// A time for which a job's client is away.
@@ -64,6 +154,8 @@ pub(crate) struct TaskScript {
     pub(crate) failures: u32,
     /// Whether its answer lacks a column that others have, so that it must be rewritten.
     pub(crate) is_narrow: bool,
+    /// Whether it kills its worker.
+    pub(crate) is_poison: bool,
 }
 
 /// What goes wrong, and for how long.
@@ -88,6 +180,7 @@ pub(crate) struct Weather {
 pub(crate) enum Blow {
     CrashLeader,
     ShutDownLeader,
+    StepDown,
     PauseLeader,
     TwoLeaders,
     LoseAllControllers,
@@ -98,15 +191,17 @@ pub(crate) enum Blow {
     CutClient,
     KillMachine,
     KillWorker,
+    StopWorker,
     FreezeWorker,
     Interrupt,
     SuspendEverything,
 }
 
 impl Blow {
-    pub(crate) const ALL: [Self; 15] = [
+    pub(crate) const ALL: [Self; 17] = [
         Self::CrashLeader,
         Self::ShutDownLeader,
+        Self::StepDown,
         Self::PauseLeader,
         Self::TwoLeaders,
         Self::LoseAllControllers,
@@ -117,6 +212,7 @@ impl Blow {
         Self::CutClient,
         Self::KillMachine,
         Self::KillWorker,
+        Self::StopWorker,
         Self::FreezeWorker,
         Self::Interrupt,
         Self::SuspendEverything,
@@ -139,17 +235,22 @@ impl fmt::Display for Scenario {
         for Offering { id, resources, price, .. } in &self.offerings {
             writeln!(f, "{id}: {resources} for {price} an hour")?;
         }
-        for JobPlan { spec, raises, .. } in &self.jobs {
-            writeln!(f, "{}: budget {:?}, then {raises:?}", spec.name, spec.budget)?;
+        self.hosts.iter().try_for_each(|host| writeln!(f, "{host:?}"))?;
+        for HandPlan { resources, slots, functions, flaw, .. } in &self.hands {
+            writeln!(f, "by hand: {resources}, slots {slots:?}, {functions:?}, flaw {flaw:?}")?;
+        }
+        for JobPlan { spec, is_standing, raises, errands, .. } in &self.jobs {
+            let JobSpec { name, priority, budget, .. } = spec;
+            writeln!(f, "{name}: standing {is_standing}, priority {priority}, {errands:?}")?;
+            writeln!(f, "  budget {budget:?}, then {raises:?}")?;
             for stage in &spec.stages {
-                let tasks = self.scripts[&stage.name].len();
-                writeln!(
-                    f,
-                    "  {}: {tasks} x {}, after {:?}",
-                    stage.name, stage.resources, stage.after
-                )?;
+                let (name, script) = (&stage.name, &self.scripts[&stage.name]);
+                let longest = script.iter().map(|task| task.duration).max().unwrap_or_default();
+                let (tasks, need, after) = (script.len(), &stage.resources, &stage.after);
+                writeln!(f, "  {name}: {tasks} x [{need}] of up to {longest:?}, after {after:?}")?;
             }
         }
-        write!(f, "{:?}", self.weather)
+        let Self { drill, silence, keep_jobs, weather, .. } = self;
+        write!(f, "drill {drill:?}, silence {silence:?}, jobs kept {keep_jobs:?}\n{weather:?}")
     }
 }

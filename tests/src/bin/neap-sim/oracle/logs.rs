@@ -12,6 +12,7 @@ use neap_types::describe;
 use serde::de::DeserializeOwned;
 
 use super::{Invariant, Oracle};
+use crate::scenario::SECRET;
 
 const FLEET_LOG: &str = "fleet";
 
@@ -41,6 +42,7 @@ impl Oracle {
     /// Takes in a record at the moment that it lands.
     pub(crate) fn appended(&self, log: &LogName, record: &[u8]) {
         let Frame { is_takeover, term, events } = Frame::read(record).expect("a record is a frame");
+        self.check_no_secret(events);
         let truth = &mut *self.truth();
         let leading = truth.terms.entry(log.clone()).or_default();
         let may_write = term == *leading || (is_takeover && term > *leading);
@@ -54,11 +56,15 @@ impl Oracle {
         for line in events.lines() {
             self.recorder.note(format_args!("{log}, term {term}: {line}"));
             match log.as_str() {
-                Ledger::LOG => self.committed_event(truth, &parse(line)),
+                Ledger::LOG => self.committed_event(truth, term, &parse(line)),
                 FLEET_LOG => self.committed_batch(truth, &parse(line)),
                 _ => {}
             }
         }
+    }
+
+    pub(crate) fn check_no_secret(&self, text: &str) {
+        self.check(Invariant::SecretsStayOut, !text.contains(SECRET.1), || text.to_owned());
     }
 
     pub(crate) fn compacted(&self, storage: &MemoryStorage, log: &LogName) {

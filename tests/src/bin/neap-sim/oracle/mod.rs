@@ -1,12 +1,16 @@
 //! Knows what truly happened and what is truly durable, and checks each step against both.
 //! The main type is [`Oracle`].
 
+mod drills;
 mod invariant;
 mod jobs;
 mod logs;
 mod machines;
 mod money;
 mod outputs;
+mod tasks;
+mod users;
+mod workers;
 
 use std::{
     fmt,
@@ -16,14 +20,15 @@ use std::{
 use neap_fleet::instances::Records;
 use neap_memory::MemoryCloud;
 use neap_scheduler::Ledger;
-use neap_types::{Clock, Time};
+use neap_types::Clock;
 
-use crate::{recorder::Recorder, runtime::lock, scenario::Scenario};
+use crate::{
+    recorder::Recorder,
+    runtime::lock,
+    scenario::{ORIGIN, Scenario},
+};
 pub(crate) use invariant::Invariant;
 pub(crate) use outputs::Visible;
-
-/// Any time will do that is not near zero.
-const ORIGIN: Time = Time::from_millis(1_800_000_000_000);
 
 pub(crate) struct Oracle {
     pub(crate) clock: Clock,
@@ -40,7 +45,10 @@ struct Truth {
     /// The same for the fleet's log.
     records: Records,
     terms: logs::Terms,
-    tasks: jobs::Tasks,
+    jobs: jobs::Jobs,
+    tasks: tasks::Tasks,
+    workers: workers::Workers,
+    waits: drills::Waits,
     launches: machines::Launches,
     excuses: money::Excuses,
 }

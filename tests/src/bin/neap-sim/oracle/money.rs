@@ -68,7 +68,7 @@ impl Oracle {
 
     pub(super) fn check_spend(&self, truth: &Truth) {
         let is_within = |spent, budget| spent <= budget || spent <= budget + self.excused(truth);
-        let pays_for_all = truth.ledger.jobs().count() == 1
+        let pays_for_all = truth.jobs.count() == 1
             && self.scenario.jobs.len() == 1
             && self.scenario.pools.iter().all(|pool| pool.size.min == 0);
         for Job { id, budget, .. } in truth.ledger.jobs() {

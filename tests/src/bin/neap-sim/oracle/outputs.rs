@@ -10,12 +10,6 @@ use super::{Invariant, Oracle, Truth};
 pub(crate) type Visible = BTreeMap<String, Option<AttemptId>>;
 
 impl Truth {
-    /// The newest stage that publishes there.
-    fn stage_of(&self, output: &str) -> Option<StageId> {
-        let mut stages = self.ledger.jobs().rev().flat_map(|job| job.each_stage());
-        stages.find(|(_, spec, _)| spec.output.as_deref() == Some(output)).map(|(id, ..)| id)
-    }
-
     fn files_of(&self, stage: StageId) -> Visible {
         let winners = self.tasks.winners.range(stage.task(0)..=stage.task(u32::MAX));
         let files = winners.flat_map(|(_, winner)| {
@@ -36,7 +30,7 @@ impl Oracle {
 
     pub(crate) fn sealed(&self, output: &str, visible: &Visible) {
         let truth = self.truth();
-        let stage = truth.stage_of(output).filter(|&stage| self.is_complete(&truth, stage));
+        let stage = truth.jobs.stage_of(output).filter(|&stage| self.is_complete(&truth, stage));
         let expected = stage.map(|stage| truth.files_of(stage));
         self.check(Invariant::SealedIsWhole, expected.as_ref() == Some(visible), || {
             format!("{output} is sealed with {visible:?}, and its winners left {expected:?}")
@@ -49,8 +43,8 @@ impl Oracle {
             return self.sealed(output, visible);
         }
         let truth = self.truth();
-        let stage = truth.stage_of(output).and_then(|stage| truth.ledger.stage(stage));
-        let has_succeeded = stage.is_some_and(|(_, stage)| stage.has_succeeded());
+        let has_succeeded =
+            truth.jobs.stage_of(output).is_some_and(|it| truth.jobs.has_succeeded(it));
         self.check(Invariant::NothingLost, !has_succeeded, || format!("{output} has no manifest"));
     }
 }

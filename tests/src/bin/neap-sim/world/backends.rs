@@ -40,6 +40,7 @@ impl Storage for Watched<MemoryStorage> {
         through: Version,
         snapshot: Bytes,
     ) -> Result<(), StorageError> {
+        self.oracle.check_no_secret(&String::from_utf8_lossy(&snapshot));
         let outcome = self.link.around(self.backend.compact(log, through, snapshot)).await;
         self.oracle.compacted(&self.backend, log);
         outcome

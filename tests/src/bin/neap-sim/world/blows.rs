@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use neap_protocol::Manage;
 use tokio::time::sleep;
 
 use super::{World, cluster};
@@ -29,10 +30,21 @@ impl World {
             self.recorder.fault(&format!("{blow:?}"), format_args!("{victim}, for {time:?}"));
         };
         let leader = || self.leader().inspect(|host| report(&host.address));
-        let machine = || self.any_machine().inspect(|machine| report(machine.id.as_str()));
+        let node = || self.any_node().inspect(|node| report(&node.name));
+        let launched = || {
+            let node = self.any_node().filter(|node| node.machine.is_some())?;
+            report(&node.name);
+            node.machine.clone().zip(Some(node))
+        };
         match blow {
             Blow::CrashLeader => leader()?.crash(time / 4),
             Blow::ShutDownLeader => leader()?.shut_down(time / 4),
+            Blow::StepDown => {
+                leader()?;
+                let (term, socket) =
+                    (self.coordinator.true_leader(&cluster())?.term, self.socket(Arc::default()));
+                tokio::spawn(async move { socket.manage(Manage::StepDown(term)).await });
+            }
             Blow::PauseLeader => {
                 let host = leader()?;
                 host.pause(time);
@@ -56,29 +68,26 @@ impl World {
                 }
             }
             Blow::CutLeaderFromCloud => leader()?.cloud.close_for(time),
-            Blow::CutWorker => machine()?.link.close_for(time),
+            Blow::CutWorker => node()?.link.close_for(time),
             Blow::CutClient => {
                 report("a client");
                 dice.pick(&self.clients)?.close_for(time);
             }
-            Blow::KillMachine => drop(self.cloud.kill(&machine()?.id)),
-            Blow::KillWorker => {
-                let machine = machine()?;
-                self.oracle.cannot_end_itself(&machine.id, None);
-                machine.kill_worker();
-            }
+            Blow::KillMachine => drop(self.cloud.kill(&launched()?.0)),
+            Blow::KillWorker => self.kill_worker(&*node()?),
+            Blow::StopWorker => node()?.shut_down(),
             Blow::FreezeWorker => {
-                let machine = machine()?;
-                self.oracle.cannot_end_itself(&machine.id, Some(time));
-                machine.processor.close_for(time);
-                machine.link.close_for(time);
+                let node = node()?;
+                node.machine.iter().for_each(|it| self.oracle.cannot_end_itself(it, Some(time)));
+                node.processor.close_for(time);
+                node.link.close_for(time);
             }
             Blow::Interrupt => {
-                let (machine, cloud) = (machine()?, self.cloud.clone());
-                machine.notice.set(()).ok()?;
+                let ((machine, node), cloud) = (launched()?, self.cloud.clone());
+                node.notice.set(()).ok()?;
                 tokio::spawn(async move {
                     sleep(time / 2).await;
-                    cloud.kill(&machine.id);
+                    cloud.kill(&machine);
                 });
             }
             Blow::SuspendEverything => {

@@ -10,7 +10,8 @@ use std::{
 use async_trait::async_trait;
 use neap_controller::{DataPlane, Folder, PlanError};
 use neap_protocol::layout::{self, MANIFEST};
-use neap_scheduler::{AttemptId, DataSource, Opaque, Plan, ShardPlan, StageSpec};
+use neap_scheduler::{AttemptId, DataSource, Kept, Opaque, Plan, ShardPlan, StageSpec};
+use neap_types::Time;
 use tokio::{task::yield_now, time::sleep};
 
 use super::Gate;
@@ -102,6 +103,11 @@ impl DataPlane for Mount {
 
     fn objects(&self, shard: &Opaque) -> Result<Opaque, String> {
         Ok(shard.clone())
+    }
+
+    async fn sweep(&self, _: &str, kept: Kept, _: Time) {
+        self.reach().await;
+        self.disk.oracle.swept(&kept);
     }
 
     fn folder(&self, location: &str) -> Arc<dyn Folder> {

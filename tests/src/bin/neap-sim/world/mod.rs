@@ -4,11 +4,14 @@ mod backends;
 mod blows;
 mod clients;
 mod disk;
+mod errands;
 mod gate;
 mod hosts;
 mod machines;
 mod network;
 mod runner;
+mod socket;
+mod workers;
 
 use std::{
     collections::BTreeMap,
@@ -18,9 +21,8 @@ use std::{
 
 use futures::future::join_all;
 use neap_memory::{Fault, MemoryCloud, MemoryCoordinator, MemoryStorage};
-use neap_protocol::Locator;
 use neap_scheduler::JobStatus;
-use neap_types::{ClusterName, MachineId, Money};
+use neap_types::{ClusterName, Money};
 use tokio::time::{sleep, timeout};
 
 use crate::{
@@ -33,8 +35,8 @@ use crate::{
 use disk::Disk;
 use gate::Gate;
 use hosts::Host;
-use machines::Machine;
 use network::{Network, Socket};
+use workers::Node;
 
 /// What a run that broke no invariant came to.
 pub(crate) struct Run {
@@ -59,8 +61,8 @@ struct World {
     network: Arc<Network>,
     disk: Arc<Disk>,
     hosts: Vec<Arc<Host>>,
-    /// Those that run.
-    machines: Mutex<BTreeMap<MachineId, Arc<Machine>>>,
+    /// Those that run, by name.
+    nodes: Mutex<BTreeMap<String, Arc<Node>>>,
     /// The link of each job's client.
     clients: Vec<Arc<Gate>>,
 }
@@ -108,8 +110,13 @@ impl World {
         Self {
             network: Arc::new(network),
             disk: Arc::new(Disk::new(oracle.clone(), weather.latency, dice.seed())),
-            hosts: (1..=scenario.controllers).map(|it| Arc::new(Host::new(it))).collect(),
-            machines: Mutex::default(),
+            hosts: scenario
+                .hosts
+                .iter()
+                .zip(1..)
+                .map(|(&plan, it)| Host::new(it, plan).into())
+                .collect(),
+            nodes: Mutex::default(),
             clients: scenario.jobs.iter().map(|_| Arc::default()).collect(),
             scenario,
             recorder,
@@ -127,8 +134,12 @@ impl World {
         for host in &self.hosts {
             tokio::spawn(self.clone().run_host(host.clone()));
         }
-        let Scenario { jobs, weather, patience, .. } = &*self.scenario;
-        let clients = join_all((0..jobs.len()).map(|it| tokio::spawn(self.clone().run_client(it))));
+        let Scenario { hands, jobs, weather, patience, .. } = &*self.scenario;
+        for position in 0..hands.len() {
+            tokio::spawn(self.clone().run_hand(position));
+        }
+        tokio::spawn(self.oracle.clone().watch_drill());
+        let clients = join_all((0..jobs.len()).map(|it| tokio::spawn(self.clone().run_user(it))));
         let storm = tokio::spawn(self.clone().run_storm());
         let ended = timeout(weather.lasts + *patience, clients).await;
         let finished = self.recorder.elapsed();
@@ -181,14 +192,8 @@ impl World {
     }
 
     async fn ask_leader(&self) -> Vec<JobStatus> {
-        loop {
-            if let Ok(Some(api)) = self.socket(Arc::default()).locate().await
-                && let Ok(statuses) = api.status(None).await
-            {
-                return statuses;
-            }
-            sleep(Duration::from_millis(100)).await;
-        }
+        let socket = self.socket(Arc::default());
+        socket.insist(|api| async move { api.status(None).await }).await.unwrap_or_default()
     }
 
     fn socket(&self, link: Arc<Gate>) -> Socket {
@@ -200,9 +205,9 @@ impl World {
         self.hosts.iter().find(|host| host.address == leader.address)
     }
 
-    fn any_machine(&self) -> Option<Arc<Machine>> {
-        let machines: Vec<_> = lock(&self.machines).values().cloned().collect();
-        self.dice.pick(&machines).cloned()
+    fn any_node(&self) -> Option<Arc<Node>> {
+        let nodes: Vec<_> = lock(&self.nodes).values().cloned().collect();
+        self.dice.pick(&nodes).cloned()
     }
 
     fn count_backend_faults(&self) {

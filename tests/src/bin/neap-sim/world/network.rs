@@ -19,9 +19,10 @@ use futures::{
 use neap_coordination::Coordinator;
 use neap_memory::MemoryCoordinator;
 use neap_protocol::{
-    Api, AttachRequest, CallError, FromWorker, JobUpdate, Locator, Manage, Managed, ToWorker,
+    Api, AttachRequest, CallError, FromWorker, Instruction, JobUpdate, Locator, Manage, Managed,
+    ToWorker,
 };
-use neap_scheduler::{JobKey, JobStatus};
+use neap_scheduler::{JobKey, JobStatus, Order};
 use tokio::time::sleep;
 
 use super::{Gate, cluster};
@@ -167,7 +168,14 @@ impl Api for Connection {
         messages: BoxStream<'static, FromWorker>,
     ) -> Result<BoxStream<'static, ToWorker>, CallError> {
         let messages = self.path.carry(messages);
-        Ok(self.path.carry(self.call(async move |api| api.work(messages).await).await?))
+        let instructions = self.call(async move |api| api.work(messages).await).await?;
+        let recorder = self.path.network.recorder.clone();
+        let count_recalls = move |message: &ToWorker| {
+            let recalls =
+                message.iter().filter(|it| matches!(it, Instruction::Order(Order::Recall(..))));
+            recalls.for_each(|_| recorder.count("queues recalled"));
+        };
+        Ok(self.path.carry(instructions.inspect(count_recalls).boxed()))
     }
 
     async fn attach(
