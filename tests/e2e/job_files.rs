@@ -134,6 +134,38 @@ fn a_mistake_is_refused_with_its_line_and_a_remedy() {
 }
 
 #[test]
+fn what_only_the_cluster_can_refuse_has_its_line_too() {
+    let project = Project::new();
+    let job =
+        |keys| format!("secrets = \"PATH\"\n[[stage]]\ncommand = \"true\"\n[[stage]]\n{keys}\n");
+    for (keys, commands, saying) in [
+        (
+            "resources.cpu = 99\ncommand = \"true\"",
+            "run plan",
+            "line 5: each task of `stage-2` needs cpu=99",
+        ),
+        ("input = \"gone\"\noutput = \"out\"\ncommand = \"cat\"", "run plan", "line 5: "),
+        (
+            "output = \"in/out\"\ninput = \"in\"\ncommand = \"cat\"",
+            "run plan",
+            "line 5: the output is inside",
+        ),
+        ("function = \"no-opp\"", "run", "line 5: no worker has a function named `no-opp`"),
+        ("command = \"no-such-program\"", "run", "line 5: "),
+        (
+            "secrets = [\"NEAP\",\n\"NOT_SET\"]\ncommand = \"true\"",
+            "run",
+            "line 6: the secret NOT_SET",
+        ),
+    ] {
+        project.write("job.toml", job(keys));
+        for command in commands.split(' ') {
+            project.neap(&format!("{command} job.toml"), "").ends(2, saying);
+        }
+    }
+}
+
+#[test]
 fn a_flags_mistake_is_not_blamed_on_the_file() {
     let project = Project::new();
     let job = format!("{STAGE}env.A = \"\"\nresources.cpu = 1\nfiles = \"job.toml\"");
@@ -197,4 +229,26 @@ fn a_job_does_not_resume_with_other_shipped_files() {
     project.neap(words, "").ends(1, "resumed");
     project.write("task", "#!/bin/sh\n");
     project.neap(words, "").ends(2, "content of the shipped files");
+}
+
+#[test]
+fn a_stage_runs_its_files_as_they_were_given() {
+    let project = Project::new();
+    let job = r#"
+        [[stage]]
+        name = "edit"
+        command = ["sh", "-c", "echo 'exit 1' > task; rm lib/word"]
+        [[stage]]
+        after = "edit"
+        command = "./task"
+        files = ["task", "lib"]
+        env = { MARK = "!" }
+        output = "out"
+    "#;
+    project.write("job.toml", job);
+    project.write("lib/word", "kept");
+    project.write("task", "#!/bin/sh\necho $(cat lib/word)$MARK > \"$NEAP_OUTPUT/said\"\n");
+    std::fs::set_permissions(project.path("task"), PermissionsExt::from_mode(0o755)).unwrap();
+    project.neap("run job.toml", "").ok();
+    assert_eq!(project.read("out/said"), "kept!\n");
 }

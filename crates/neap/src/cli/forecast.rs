@@ -50,7 +50,7 @@ pub(super) struct Unmet {
 }
 
 /// The fleet counts a task that asks for nothing as one CPU.
-pub(super) fn as_counted(stage: &StageSpec) -> Resources {
+fn as_counted(stage: &StageSpec) -> Resources {
     if stage.resources.is_empty() { Resources::cpus(1) } else { stage.resources.clone() }
 }
 

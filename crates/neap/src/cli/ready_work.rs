@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use neap_controller::{Capacity, DataPlane, Files, PlanError};
-use neap_scheduler::{Job, JobSpec, JobStatus, Source, StageSpec, StageState};
+use neap_scheduler::{Job, JobSpec, JobStatus, Source, SpecError, StageSpec, StageState};
 use neap_types::{Clock, Money};
 
-use super::forecast::as_counted;
 use crate::{error::Error, state::State};
 
 pub(super) struct ReadyWork<'a> {
@@ -43,8 +42,8 @@ impl<'a> ReadyWork<'a> {
         let is_done = |name: &String| {
             before.clone().any(|stage| stage.name == *name && stage.state == StageState::Succeeded)
         };
-        for stage in spec.stages.iter().filter(|stage| !is_done(&stage.name)) {
-            Files.check(stage).map_err(Error::refused)?;
+        for (position, stage) in spec.stages.iter().enumerate().filter(|it| !is_done(&it.1.name)) {
+            Files.check(stage).map_err(|why| SpecError::in_stage(position, "output", why))?;
             if !stage.after.iter().all(is_done) {
                 work.later.push(stage);
                 continue;
@@ -52,7 +51,7 @@ impl<'a> ReadyWork<'a> {
             let count = match before.clone().find(|it| it.name == stage.name && it.tasks.total > 0)
             {
                 Some(before) => before.tasks.total.saturating_sub(before.tasks.succeeded),
-                None => tasks(stage, capacity).await?,
+                None => tasks(position, stage, capacity).await?,
             };
             work.ready.push((stage, count));
         }
@@ -61,16 +60,16 @@ impl<'a> ReadyWork<'a> {
 }
 
 /// An input is cut as the controller would cut it.
-async fn tasks(stage: &StageSpec, capacity: &Capacity) -> Result<u64, Error> {
+async fn tasks(position: usize, stage: &StageSpec, capacity: &Capacity) -> Result<u64, Error> {
     match &stage.source {
         Source::Count(count) => Ok((*count).into()),
-        Source::Data(source) => {
-            match Files.plan(source, capacity.slots(&as_counted(stage))).await {
-                Ok(plan) => Ok(plan.tasks.into()),
-                Err(PlanError::Refused(reason)) => Err(Error::refused(reason)),
-                Err(PlanError::Unreadable(reason)) => Err(Error::failure(reason)),
+        Source::Data(source) => match Files.plan(source, capacity.slots(&stage.resources)).await {
+            Ok(plan) => Ok(plan.tasks.into()),
+            Err(PlanError::Refused(reason)) => {
+                Err(SpecError::in_stage(position, "input", reason).into())
             }
-        }
+            Err(PlanError::Unreadable(reason)) => Err(Error::failure(reason)),
+        },
     }
 }
 

@@ -49,7 +49,7 @@ pub(super) async fn check_and_plan(
             has_able_worker(leader, stage).await?.then_some(()).ok_or_else(|| invalid(fault))?;
         }
         if runs_here && wish.retries.is_none() {
-            check_secrets(leader, request, stage).map_err(invalid)?;
+            check_secrets(leader, request, position, stage).map_err(CallError::Invalid)?;
         }
         let Some(source) =
             stage.data().filter(|_| is_first(stage) || planned.get(position) == Some(&true))
@@ -99,13 +99,18 @@ async fn has_able_worker(leader: &Leader, stage: &StageSpec) -> Result<bool, Cal
     look()
 }
 
-fn check_secrets(leader: &Leader, request: &AttachRequest, stage: &StageSpec) -> Result<(), Fault> {
+fn check_secrets(
+    leader: &Leader,
+    request: &AttachRequest,
+    position: usize,
+    stage: &StageSpec,
+) -> Result<(), SpecError> {
     let is_unset = |name: &&String| {
         request.environment.get(name).or(leader.setup.environment.get(name)).is_none()
     };
     stage.secrets.iter().find(is_unset).map_or(Ok(()), |name| {
         let message =
             format!("the secret {name} is not set, here or for the controller: export it first");
-        Err(("secrets", message))
+        Err(SpecError::in_stage(position, format!("secrets.{name}"), message))
     })
 }

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use neap_controller::{Capacity, Pool};
 use neap_fleet::planner::Reason;
+use neap_scheduler::SpecError;
 use neap_types::Money;
 use serde::Serialize;
 
@@ -18,6 +19,7 @@ use crate::{
     },
     cluster::Cluster,
     error::{Error, Exit},
+    given_job::GivenJob,
     state::State,
 };
 
@@ -40,11 +42,12 @@ pub(in crate::cli) async fn plan(global: &Global, args: PlanArgs) -> Result<Exit
     let state = State::open_existing(&global.state)?;
     let pools = pools_in_force(&cluster, state.as_ref(), &args).await?;
     let capacity = Capacity::new(&pools, &cluster.offerings, None);
-    let work = ReadyWork::of(&job.spec, state.as_ref(), &capacity).await?;
+    let work = ReadyWork::of(&job.spec, state.as_ref(), &capacity).await;
+    let work = work.map_err(|error| job.explain(error))?;
     let affordable = work.remaining.map(|remaining| cluster.timing().affordable(remaining));
     let limits = Limits { pools: &pools, offerings: &cluster.offerings, affordable };
 
-    let (exit, error) = verdict(&work, &capacity, &limits).unzip();
+    let (exit, error) = verdict(&job, &work, &capacity, &limits).unzip();
     let later = work.later.iter().map(|stage| stage.name.clone()).collect();
     let report =
         Report { forecast: limits.forecast(&work.ready), later, resumes: work.resumes, error };
@@ -70,10 +73,20 @@ async fn pools_in_force(
 
 /// What `neap run` would end with, if some stage could not run even one task. Tasks that merely
 /// have to take turns are no failure.
-fn verdict(work: &ReadyWork, capacity: &Capacity, limits: &Limits) -> Option<(Exit, String)> {
+fn verdict(
+    job: &GivenJob,
+    work: &ReadyWork,
+    capacity: &Capacity,
+    limits: &Limits,
+) -> Option<(Exit, String)> {
     let mut stages = work.ready.iter().map(|(stage, _)| stage).chain(&work.later);
-    if let Some(refusal) = stages.clone().find_map(|stage| capacity.check(stage).err()) {
-        return Some((Exit::Refused, refusal));
+    for (position, stage) in job.spec.stages.iter().enumerate() {
+        if let Err(why) = capacity.check(stage)
+            && stages.clone().any(|unfinished| unfinished.name == stage.name)
+        {
+            let refusal = job.locate(SpecError::in_stage(position, "resources", why));
+            return Some((Exit::Refused, refusal.to_string()));
+        }
     }
     let stage = stages.find(|stage| limits.obstacle(stage) == Some(Reason::OverBudget))?;
     let message = format!(
