@@ -93,12 +93,14 @@ pub struct Demand {
     pub within: Option<Duration>,
     /// Who pays for them.
     pub account: Option<AccountId>,
+    /// Whether the agents that were started by hand cannot run them, however large they are.
+    pub needs_launch: bool,
 }
 
 impl Demand {
     /// `count` tasks of unknown duration.
     pub fn new(resources: Resources, count: u64) -> Self {
-        Self { resources, count, duration: None, within: None, account: None }
+        Self { resources, count, duration: None, within: None, account: None, needs_launch: false }
     }
 }
 

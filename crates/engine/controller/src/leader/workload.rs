@@ -34,6 +34,7 @@ impl Core {
             (demand.duration, demand.account) =
                 (waiting.duration, Some(account(waiting.stage.job)));
             demand.within = waiting.within;
+            demand.needs_launch = !self.scheduler.can_run_by_hand(waiting.stage);
             demand
         });
         let agents = self.scheduler.workers(now).map(|worker| {

@@ -115,6 +115,16 @@ impl Scheduler {
         able.fold(0, |sum, worker| sum.saturating_add(worker.whole.copies(&stage.resources)))
     }
 
+    /// Whether a worker that was started by hand would take the stage's tasks, now or once it has room.
+    pub fn can_run_by_hand(&self, id: StageId) -> bool {
+        let mut by_hand = self.workers.values().filter(|it| it.member.machine.is_none());
+        self.ledger.stage(id).is_some_and(|(spec, _)| {
+            by_hand.any(|it| {
+                !it.member.retired && it.whole.holds(&spec.resources) && it.is_able(id, spec)
+            })
+        })
+    }
+
     /// Says whether machines are on their way, which is a reason for a task to wait a little longer
     /// before a worker is cleared for it.
     pub fn expect_machines(&mut self, are_coming: bool) {

@@ -14,7 +14,7 @@ use neap_types::{AccountId, Money};
 
 use super::{Charge, Charges};
 use crate::{
-    Observation, Standing,
+    Agent, Observation, Standing,
     instances::{Change, Status},
     reconciler::{Pass, Reconciler, Step},
     sizing::Allowance,
@@ -144,6 +144,10 @@ impl Reconciler {
             .filter_map(|offering| holds_a_task(&offering.resources).then_some(offering.price))
             .min();
         let mut by_hand = observation.agents.iter().filter(|agent| agent.machine.is_none());
+        let suits = |agent: &Agent| {
+            waiting()
+                .any(|it| it.count > 0 && !it.needs_launch && it.resources.fits(&agent.resources))
+        };
         // The allowance still holds back a machine that the account has left in this very pass.
         let is_involved = |charge: &Charge<'_>| {
             charge.is_paid_by(account)
@@ -151,7 +155,7 @@ impl Reconciler {
                 || charge.bill.as_ref().is_some_and(|bill| bill.payers.contains_key(account))
         };
         cheapest.is_some_and(|price| price > allowance)
-            && !by_hand.any(|agent| holds_a_task(&agent.resources))
+            && !by_hand.any(suits)
             && !charges.all.iter().any(is_involved)
     }
 }

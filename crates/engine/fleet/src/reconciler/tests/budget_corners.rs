@@ -4,7 +4,7 @@ use neap_cloud::Offering;
 use neap_types::{Money, Resources};
 
 use super::scene::{Scene, pool};
-use crate::{Demand, Policy, PoolPolicy};
+use crate::{Agent, Demand, Policy, PoolPolicy};
 
 fn offering(pool: &str, name: &str, cpus: u32, price: f64) -> Offering {
     Offering::new(pool, name, Resources::cpus(cpus), Money::from_units(price).unwrap())
@@ -55,4 +55,15 @@ fn an_old_listing_does_not_charge_a_machine_past_its_reserve() {
     scene.end_all().check("1 Terminating, evict a1");
     scene.after(300).check("1 TerminationFailed").after(3600).check("1 Terminating");
     assert!(scene.records.spent(&"job".into(), scene.now) <= Money::from_units(0.3).unwrap());
+}
+
+#[test]
+fn an_agent_started_by_hand_puts_off_a_pause_only_if_it_could_run_the_tasks() {
+    let mut scene = scene(pool());
+    let by_hand = Agent::idle("hand".into(), None, Resources::cpus(8));
+    scene.seen().agents.push(Agent { free: Resources::default(), ..by_hand });
+    wait_for(&mut scene, 1).seen().budgets.insert("job".into(), Money::from_units(0.001));
+    scene.check("restrict job");
+    scene.seen().waiting[0].needs_launch = true;
+    scene.check("pause job");
 }

@@ -175,6 +175,18 @@ fn a_worker_that_declines_gets_no_more_of_the_stage_and_is_named() {
 }
 
 #[test]
+fn a_worker_that_declines_is_no_way_round_a_budget() {
+    let mut scene = Scene::with_job(stage(1, "cpu=1"));
+    scene.join("far", "cpu=1", &[]);
+    scene.check("far: run 1:0.1");
+    assert!(scene.scheduler.can_run_by_hand(STAGE));
+    scene.scheduler.declined(scene.now, &"far".into(), STAGE, "cannot see /in".into());
+    scene.join("small", "cpu=0.5", &[]);
+    scene.launch("paid", "cpu=1");
+    assert!(!scene.scheduler.can_run_by_hand(STAGE));
+}
+
+#[test]
 fn a_task_waits_for_a_worker_that_could_run_it_and_says_what_is_lacking() {
     let action = Action::Function { name: "f".into(), args: Opaque::encode(&()).unwrap() };
     let mut scene = Scene::with_job(StageSpec { action, ..stage(1, "gpu=1") });
