@@ -24,7 +24,10 @@ impl Scheduler {
         let is_first = self.next_sweep.replace(now + interval).is_none();
 
         let at_rest = self.ledger.jobs().filter(|job| {
-            !self.attached.contains(&job.id) && !self.is_busy(job.id) && may_be_dropped(job)
+            !self.attached.contains(&job.id)
+                && !self.is_busy(job.id)
+                && may_be_dropped(job)
+                && !self.knows_unlisted_files(job)
         });
         let mut at_rest: Vec<_> = at_rest.map(|job| (job.last_active(), job.id)).collect();
         at_rest.sort_unstable();
@@ -50,6 +53,18 @@ impl Scheduler {
                 bundles: stages.filter_map(|it| Some(it.files.as_ref()?.hash.clone())).collect(),
             }));
         }
+    }
+
+    /// Whether the job has published files that no manifest lists and that are not named like parts.
+    /// Until a later job has cleared their folder, only its record tells them from a stranger's.
+    fn knows_unlisted_files(&self, job: &Job) -> bool {
+        job.each_stage().any(|(_, spec, stage)| {
+            let has_files = || stage.parts.values().any(|part| !part.product.files.is_empty());
+            let mut later = self.ledger.jobs().rev().take_while(|other| other.id > job.id);
+            spec.data().is_none()
+                && has_files()
+                && !later.any(|other| other.spec.stages.iter().any(|it| it.output == spec.output))
+        })
     }
 }
 

@@ -171,3 +171,19 @@ fn a_job_is_kept_while_dropping_it_would_lose_or_repeat_work() {
     scene.wait_out_retention();
     assert!(scene.replayed.job(STAGE.job).is_none());
 }
+
+#[test]
+fn a_job_is_kept_while_only_its_record_knows_which_files_it_published() {
+    let mut scene = Scene::with_output();
+    scene.finish("a", attempt(0, 1), leaving("result.txt"));
+    scene.check("a: ack 1:0.1; seal [(0, 1)]");
+    scene.scheduler.replace(scene.now, STAGE.job);
+    scene.scheduler.detach(STAGE.job);
+    scene.scheduler.published(scene.now, STAGE, PublishOutcome::Published);
+    scene.wait_out_retention();
+    assert!(scene.replayed.job(STAGE.job).is_some());
+
+    scene.submit(StageSpec { output: Some("/out".into()), ..stage(1, "cpu=1") });
+    scene.wait_out_retention();
+    assert!(scene.replayed.job(STAGE.job).is_none());
+}
