@@ -23,6 +23,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const SHARE_RATIO_MAX: u64 = 3;
 /// A bad worker is tried again after pauses that grow fourfold, so a drill has only a few rounds.
 const BAD_WORKER_ROUNDS: usize = 6;
+/// Retries go first, so the first tasks of a doomed stage get several before enough others have failed.
+const DOOMED_ATTEMPTS_MAX: usize = 10;
 /// A task that was only queued on a lost worker gets a seat after this many.
 const UNSEEN_KILLS: u32 = 2;
 
@@ -102,7 +104,8 @@ impl Oracle {
             }
             Drill::DoomedStage => {
                 let tasks = FAILURES_TO_STOP_EARLY + 2 * seats * self.scenario.hands.len();
-                let is_early = attempt.task.index as usize <= tasks && begun <= 4 * tasks;
+                let is_early =
+                    attempt.task.index as usize <= tasks && begun <= DOOMED_ATTEMPTS_MAX * tasks;
                 self.check(Invariant::DoomedStageStops, is_early, || {
                     format!("{attempt:?} begins, after {begun} others have all failed or will")
                 });
