@@ -34,6 +34,8 @@ struct User<'a> {
     key: JobKey,
     command: Command,
     has_left: bool,
+    /// Whether the next watch hands the secret over. It does only once the job has asked for it.
+    brings_secret: bool,
 }
 
 enum Command {
@@ -50,7 +52,16 @@ impl World {
         let key =
             if plan.has_named_key { plan.named_key() } else { JobKey::random(self.dice.seed()) };
         let (spec, command) = (plan.spec.clone(), Command::Give);
-        let mut user = User { world: &self, plan, socket, spec, key, command, has_left: false };
+        let mut user = User {
+            world: &self,
+            plan,
+            socket,
+            spec,
+            key,
+            command,
+            has_left: false,
+            brings_secret: false,
+        };
         sleep(plan.arrives).await;
         let (ending, ()) = futures::join!(user.see_through(), self.run_errands(plan, socket));
         self.recorder.count(ending);
@@ -163,12 +174,16 @@ impl User<'_> {
     async fn follow(&mut self) -> JobStatus {
         loop {
             let (mut update, mut updates) = self.open().await;
-            loop {
+            self.brings_secret = false;
+            while !self.brings_secret {
                 if update.settled {
                     return update.status;
                 }
                 let Ok(Some(next)) = timeout(QUIET, updates.next()).await else { break };
                 self.world.oracle.told(&next.status);
+                let mut reasons = next.status.stages.iter().flat_map(|stage| &stage.why);
+                self.brings_secret =
+                    self.plan.is_standing && reasons.any(|why| why.contains(SECRET.0));
                 update = next;
             }
             drop(updates);
@@ -210,7 +225,9 @@ impl User<'_> {
             Command::Retry(job) => (Given::Retry(job.clone()), self.plan.is_standing),
             Command::Watch(job) => (Given::Watch(job.clone()), false),
         };
-        let (key, environment) = (self.key, secrets());
+        let has_secret = self.brings_secret || !matches!(given, Given::Watch(_));
+        let (key, environment) =
+            (self.key, if has_secret { secrets() } else { Environment::default() });
         AttachRequest { protocol: PROTOCOL, key, given, standing, environment, workers: None }
     }
 }
