@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use super::{
     Invariant, Oracle, Truth,
-    tasks::{FAILURES_TO_STOP_EARLY, LOSSES_MAX, tasks_of},
+    tasks::{FAILURES_TO_STOP_EARLY, LOSSES_MAX},
 };
 use crate::scenario::Drill;
 
@@ -59,7 +59,7 @@ struct Contender<'a> {
     age: Duration,
     running: u64,
     has_unbegun: bool,
-    /// Whether some of its tasks have not even been queued at a worker.
+    /// Whether some of its tasks have never been given to a worker.
     has_backlog: bool,
 }
 
@@ -145,8 +145,6 @@ impl Oracle {
             let spec = truth.jobs.spec(stage);
             let tasks = self.scenario.scripts[&spec.name].len();
             let running = truth.workers.0.values().flat_map(|worker| worker.running.keys());
-            let placed =
-                job.committed_tasks() as usize + truth.tasks.held.range(tasks_of(stage)).count();
             Contender {
                 job: job.id,
                 priority: job.priority,
@@ -154,7 +152,7 @@ impl Oracle {
                 age: now.since(truth.jobs.opens(stage).max(waits.changed)),
                 running: running.filter(|attempt| attempt.task.stage == stage).count() as u64,
                 has_unbegun: waits.begun.get(&job.id).is_none_or(|&begun| begun < tasks),
-                has_backlog: placed < tasks,
+                has_backlog: truth.tasks.reached.get(&stage).is_none_or(|&reached| reached < tasks),
             }
         })
         .collect()

@@ -22,6 +22,8 @@ pub(super) struct Tasks {
     pub(super) dispatched: BTreeMap<AttemptId, (AgentId, Time)>,
     /// The number of the attempt that each task has now.
     pub(super) held: BTreeMap<TaskId, u32>,
+    /// For each stage, how many of its tasks have ever been given out.
+    pub(super) reached: BTreeMap<StageId, usize>,
     /// The attempts that have truly begun.
     pub(super) begun: BTreeSet<AttemptId>,
     pub(super) outcomes: BTreeMap<AttemptId, Outcome>,
@@ -113,6 +115,8 @@ impl Oracle {
             format!("{attempt:?} goes to {agent}, after {last:?}; held until now: {held:?}")
         });
         tasks.dispatched.insert(attempt, (agent.clone(), at));
+        let reached = tasks.reached.entry(task.stage).or_default();
+        *reached = (task.index as usize + 1).max(*reached);
         if is_adopted {
             return self.recorder.count("attempts adopted after they were lost");
         }
@@ -148,6 +152,8 @@ impl Oracle {
         let took = tasks.dispatched.get(&attempt).map(|&(_, started)| at.since(started));
         let longest = tasks.longest.entry(attempt.task.stage).or_default();
         *longest = took.unwrap_or_default().max(*longest);
+        // A rewrite has retries of its own.
+        tasks.setbacks.remove(&attempt.task);
         tasks.rewriting.remove(&attempt.task);
         tasks.accepted.insert(attempt);
         tasks.winners.insert(attempt.task, Winner { attempt, product: product.clone() });
