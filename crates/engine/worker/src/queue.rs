@@ -12,8 +12,9 @@ use crate::{
     reports::Reports,
 };
 
-/// A batch is about this much work at most, since its outcomes come together.
-const BATCH_NANOS_MAX: u64 = 4_000_000;
+/// A batch is about this much work at most, since its outcomes come together. That is enough for
+/// several of the shortest commands to share one hand-over.
+const BATCH_NANOS_MAX: u64 = 10_000_000;
 /// With less work than this, handing a batch over would cost as much as running it.
 const BATCH_NANOS_MIN: u64 = 250_000;
 /// A queue is run and reported in about this many pieces, so that it is topped up before it runs dry.

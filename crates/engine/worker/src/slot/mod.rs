@@ -42,6 +42,8 @@ pub use program::find_program;
 pub(crate) use staging::unstage;
 
 pub(crate) const GPU_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
+/// A worker cuts a batch short well before this, unless it is frozen and may have been given up.
+const STALE_MICROS: u64 = 200_000;
 
 /// A task's CPUs, rounded up.
 pub(crate) fn threads(context: &StageContext) -> usize {
@@ -106,8 +108,12 @@ fn run_batch(
     {
         let made = bench.run(context, attempt, work);
         if made.is_ok() && context.output.is_none() && !has_unread_output() {
-            made.map(|made| bench.recycle(made)).ok();
-            bench.board.succeed(position, micros());
+            bench.recycle(made.unwrap_or_default());
+            let end = micros();
+            bench.board.succeed(position, end);
+            if end > STALE_MICROS {
+                break;
+            }
             continue;
         }
         // Staged files are either reported or removed.

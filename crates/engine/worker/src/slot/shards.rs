@@ -64,7 +64,9 @@ impl Shards {
 impl Drop for Shards {
     fn drop(&mut self) {
         // Its threads may still be reading for an attempt that nobody wants.
-        self.runtime.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 

@@ -17,9 +17,9 @@ use crate::{
     slot::{Reply, Request, unstage},
 };
 
-/// A batch is a few milliseconds of work. After this it holds a slow attempt, which others must not
-/// wait behind.
-const OVERDUE: Duration = Duration::from_millis(15);
+/// A batch is a third of this much work at most. After this it holds a slow attempt, which others must
+/// not wait behind.
+const OVERDUE: Duration = Duration::from_millis(30);
 /// A task can take about a hundred megabytes more in this time.
 const MEMORY_CHECK: Duration = Duration::from_millis(100);
 /// Only a custom binary that hangs before it calls Neap takes this long.
