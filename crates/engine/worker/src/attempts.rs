@@ -110,6 +110,13 @@ impl Attempts {
         }
     }
 
+    pub(crate) fn acknowledge(&mut self, attempt: AttemptId) {
+        self.reports.acknowledge(attempt);
+        if let Some(queue) = self.queues.get_mut(&attempt.task.stage) {
+            queue.failed.retain(|&failed| failed != attempt);
+        }
+    }
+
     pub(crate) fn stop_all(&mut self) {
         self.each_active(Queue::stop_all);
     }

@@ -28,6 +28,8 @@ pub(crate) struct Queue {
     /// When it was last served, in turns. The longest wait goes first.
     pub(crate) turn: u64,
     taken: Vec<Seat>,
+    /// Each keeps a seat until it is acknowledged, since it may be the end of its stage.
+    pub(crate) failed: Vec<AttemptId>,
     /// How many attempts the last batch ran, and the nanoseconds of each.
     pace: (usize, u64),
     unreported: usize,
@@ -59,6 +61,7 @@ impl Queue {
             waiting: VecDeque::new(),
             turn: 0,
             taken: Vec::new(),
+            failed: Vec::new(),
             pace: (0, u64::MAX),
             unreported: 0,
         }
@@ -69,7 +72,7 @@ impl Queue {
     }
 
     pub(crate) fn wants_seat(&self) -> bool {
-        !self.waiting.is_empty() && self.taken.len() < self.seats as usize
+        !self.waiting.is_empty() && self.taken.len() + self.failed.len() < self.seats as usize
     }
 
     /// Takes a seat for the next attempts.
@@ -96,6 +99,7 @@ impl Queue {
                 if !matches!(outcome, Outcome::Succeeded(_)) {
                     reports.hurry();
                 }
+                self.failed.extend(matches!(outcome, Outcome::Failed(_)).then_some(*attempt));
                 reports.finish(Finished(*attempt, outcome, micros));
                 seat.finished += 1;
                 seat.micros = seat.micros.saturating_add(micros);

@@ -247,7 +247,7 @@ impl<N: FnMut(Milestone)> Session<N> {
                 }
                 Order::Recall(stage, count) => attempts.recall(stage, count),
                 Order::Stop(attempt) => attempts.stop(attempt),
-                Order::Acknowledge(attempt) => attempts.reports().acknowledge(attempt),
+                Order::Acknowledge(attempt) => attempts.acknowledge(attempt),
                 Order::Leave => return ControlFlow::Break(Departure::Dismissed),
             },
         }

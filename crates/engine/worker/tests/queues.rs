@@ -12,7 +12,9 @@ use neap_protocol::{
     Api, AttachRequest, CallError, FromWorker, Hello, Instruction, JobUpdate, Locator, Manage,
     Managed, Report, StageContext, ToWorker,
 };
-use neap_scheduler::{AttemptId, Finished, JobId, JobKey, JobStatus, Order, Outcome, StageId};
+use neap_scheduler::{
+    AttemptId, Failure, Finished, JobId, JobKey, JobStatus, Order, Outcome, StageId,
+};
 use neap_types::{Resources, Term};
 use neap_worker::{Assignment, Batch, Departure, Runner, StageRunner, Unfit, Work, Worker};
 use tokio::{
@@ -24,6 +26,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 
 /// A stage's name gives the milliseconds of its tasks, and those from this index on take an hour.
 const STUCK: u32 = 100_000;
+const FAILING: u32 = STUCK - 1;
 
 fn stage(position: u16) -> StageId {
     StageId { job: JobId(1), position }
@@ -63,7 +66,10 @@ impl StageRunner for Sleeper {
             let time =
                 if attempt.task.index >= STUCK { Duration::from_secs(3600) } else { self.each };
             let outcome = tokio::select! {
-                () = sleep(time) => Outcome::Succeeded(None),
+                () = sleep(time) => match attempt.task.index {
+                    FAILING => Outcome::Failed(Failure::new("it was meant to")),
+                    _ => Outcome::Succeeded(None),
+                },
                 () = batch.stopped() => Outcome::Stopped,
             };
             batch.finish(outcome, time.as_micros() as u64);
@@ -231,6 +237,15 @@ async fn a_recall_takes_from_the_end_and_reaches_into_a_batch() {
     let outcomes: Vec<_> = finished.into_iter().map(|it| it.1).collect();
     assert_eq!(outcomes, [Outcome::Stopped, Outcome::Succeeded(None)]);
     assert_eq!((scene.started(), returned), (vec![50], vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_keeps_its_seat_until_it_is_acknowledged() {
+    let mut scene = Scene::new(1).await;
+    scene.give(0, "10", 1, [FAILING, 1]);
+    assert_eq!((scene.endings(100).await.0.len(), scene.started()), (1, vec![FAILING]));
+    scene.order(Order::Acknowledge(attempt(0, FAILING)));
+    assert_eq!((scene.endings(100).await.0.len(), scene.started()), (1, vec![1]));
 }
 
 #[tokio::test(start_paused = true)]
