@@ -9,6 +9,7 @@ use neap_fleet::FleetError;
 use neap_protocol::{Api, Environment, WorkerRange, serve};
 use neap_storage::JournalError;
 use neap_types::Clock;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::task::JoinSet;
 
 use crate::{cluster::Cluster, election::Office, error::Error, paths, random, state::State};
@@ -81,6 +82,16 @@ pub(crate) fn setup(
     })
 }
 
+/// Each worker has a connection, and a process is as a rule allowed only 1,024 files until it asks.
+fn allow_many_connections() {
+    const WANTED: u64 = 65_536;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let allowed = maximum.map_or(WANTED, |maximum| maximum.min(WANTED));
+    if current.is_some_and(|current| current < allowed) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), maximum });
+    }
+}
+
 impl Host {
     pub(crate) async fn start(
         state: &State,
@@ -88,6 +99,7 @@ impl Host {
         role: Role,
         Office { leadership, listener }: Office,
     ) -> Result<Self, Upset> {
+        allow_many_connections();
         let provider = Arc::new(cluster.provider(&state.folder).map_err(Upset::Broken)?);
         let setup = setup(state, cluster, role, provider.clone()).map_err(Upset::Broken)?;
         let controller = Controller::take_over(setup, leadership.term()).await?;

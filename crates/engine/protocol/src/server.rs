@@ -1,11 +1,11 @@
 //! Serves an [`Api`] over gRPC.
 
-use std::{future::ready, io, sync::Arc};
+use std::{future::ready, io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
 use neap_scheduler::{JobKey, JobStatus};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, time::sleep};
 use tonic::{
     Request, Response, Status, Streaming,
     service::interceptor::InterceptedService,
@@ -22,6 +22,9 @@ use crate::{
     token::Require,
 };
 
+/// With no file descriptor left, accepting fails at once and for as long as that lasts.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
 type Reply<T> = Result<Response<T>, Status>;
 
 /// Answers the calls that carry the right token. Dropping the future closes the listener.
@@ -33,10 +36,17 @@ pub async fn serve(
     let workers =
         WorkersServer::new(Service(api.clone())).max_decoding_message_size(MESSAGE_BYTES_MAX);
     let jobs = JobsServer::new(Service(api)).max_decoding_message_size(MESSAGE_BYTES_MAX);
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true)).then(|accepted| async {
+        if let Err(error) = &accepted {
+            tracing::warn!("cannot accept a connection: {error}");
+            sleep(ACCEPT_PAUSE).await;
+        }
+        accepted
+    });
     Server::builder()
         .add_service(InterceptedService::new(workers, Require(credentials.worker)))
         .add_service(InterceptedService::new(jobs, Require(credentials.client)))
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))
+        .serve_with_incoming(incoming)
         .await
         .map_err(io::Error::other)
 }

@@ -163,6 +163,14 @@ impl Scheduler {
         let holders = usable.iter().flat_map(|(_, worker)| worker.lanes.keys().map(|it| it.job));
         let higher = holders.filter(|&job| self.priority(job) > self.priority(id.job)).min();
         let is_claiming = self.pulses.get(&id).is_some_and(|pulse| !pulse.claims.is_empty());
+        let is_free = |worker: &Worker| worker.has_seat(id, need) && worker.claimed_by.is_none();
+        let is_retry =
+            self.ledger.stage(id).is_some_and(|(_, stage)| stage.due_task(now).is_some());
+        if is_retry && usable.iter().any(|(_, worker)| is_free(worker)) {
+            return "for another worker than those that have room: the next has failed there, or is \
+                    kept apart from a task with which it has lost workers"
+                .into();
+        }
         let busy = match (usable.len(), higher) {
             (0, _) => return format!("for a worker with {size}, and none has joined"),
             _ if is_claiming => "a worker is being cleared for that".to_owned(),

@@ -67,6 +67,8 @@ fn the_neighbours_of_a_task_that_kills_its_worker_are_kept_apart_from_it() {
         count
     });
     assert_eq!(together.collect::<Vec<_>>(), [2, 2, 2, 1]);
+    scene.join("w5", "cpu=2", &[]);
+    scene.check_why(STAGE.job, "is kept apart");
 }
 
 #[test]
