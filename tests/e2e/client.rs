@@ -94,7 +94,7 @@ async fn a_failure_is_typed_and_can_be_retried() {
     assert_eq!(status.stages[0].failure.as_ref().unwrap().log_tail, "broken");
     project.write("fixed", "");
     let job = client.job("test").await.unwrap();
-    job.retry().await.unwrap();
+    let job = job.retry().await.unwrap();
     ending(&job).await.unwrap();
     assert!(matches!(client.job(9).await, Err(Error::NoSuchJob { .. })));
     project.stop_all([controller]);
@@ -142,7 +142,7 @@ async fn a_client_needs_no_controller_and_outlives_several() {
     project.await_starts(1);
     assert_eq!(held.status().await.unwrap().state, JobState::Running);
     first.crash();
-    assert_eq!(held.status().await.unwrap().state, JobState::Paused);
+    assert!(held.status().await.unwrap().why.contains("no controller answers"));
     let second = project.leader("");
     assert_eq!(client.submit(keyed).await.unwrap().id(), held.id());
     project.write("go", "");

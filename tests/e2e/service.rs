@@ -84,7 +84,7 @@ fn sigterm_ends_the_launched_workers_and_spares_those_started_by_hand() {
     controller.stop().ends(0, "has ended");
     assert!(by_hand.is_running());
     assert_eq!(project.processes("worker").len(), 1);
-    assert_eq!(project.status(&job)["state"], "paused");
+    project.await_reason(&job, "only the tasks that workers already have go on");
 
     project.write("go", "");
     let controller = project.leader("--workers 1");
@@ -121,6 +121,8 @@ fn stopping_a_leader_and_its_standby_at_once_leaves_nothing() {
 fn a_service_that_loses_the_lead_stands_by() {
     let project = Project::new();
     let mut first = project.leader("");
+    // Answered once its first commit is done. Frozen inside one, it would keep the database locked.
+    project.neap("status", "").ok();
     first.signal(Signal::STOP);
     fs::remove_dir_all(project.path(".neap/elections")).unwrap();
     let second = project.leader("");

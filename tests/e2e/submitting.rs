@@ -249,3 +249,97 @@ fn why_and_status_point_at_a_straggler_and_at_a_waiting_stage() {
     assert!(project.neap("status job", "").ok().text().contains("task 5 (attempt 1"));
     project.stop_all([controller]);
 }
+
+#[test]
+fn a_shipped_file_that_is_edited_during_the_job_changes_no_later_task() {
+    let project = Project::new();
+    let controller = project.leader("--workers 1");
+    let (ran, go) = (project.path("ran"), project.path("go"));
+    let script = format!("until [ -e {go:?} ]; do sleep 0.05; done; sleep 0.1");
+    project.write("t.sh", format!("echo v1 >> {ran:?}; {script}"));
+    let job = project.submit("--count 3 --file t.sh", "eval \"$(cat t.sh)\"");
+    project.await_starts(1);
+    project.write("t.sh", format!("echo v2 >> {ran:?}"));
+    project.write("go", "");
+    project.neap(&format!("wait {job}"), "").ok();
+    assert_eq!(project.lines("ran"), ["v1"; 3]);
+    project.stop_all([controller]);
+}
+
+#[test]
+fn submitting_a_running_job_again_keeps_its_limits_and_reaches_its_workers() {
+    let project = Project::new();
+    let controller = project.leader("--workers 1");
+    let script = format!("echo $OMP_NUM_THREADS >> threads; {NOTED}");
+    let first = "--count 2 --out out --priority 7 --budget 10 --deadline 2h --resources cpu=2";
+    let worker = project.start("worker --resources cpu=2", "");
+    wait_until("it has joined", || project.workers().len() == 1);
+    let job = project.submit(first, &script);
+    project.await_starts(1);
+    assert_eq!(project.submit("--count 2 --out out", &script), job);
+    let status = project.status(&job);
+    assert!(status["priority"] == 7 && status["budget"] == 10.0 && !status["deadline"].is_null());
+    project.write("go", "");
+    project.neap(&format!("wait {job}"), "").ok();
+    assert_eq!(project.lines("threads"), ["1", "2"]);
+    project.stop_all([controller, worker]);
+}
+
+#[test]
+fn a_secret_reaches_only_the_stages_that_name_it() {
+    let project = Project::new();
+    let stage = |name: &str, keys: &str| {
+        format!(
+            "[[stage]]\nname = '{name}'\n{keys}\ncommand = ['sh', '-c', 'echo $KEY > {name}']\n"
+        )
+    };
+    project.write("job.toml", stage("named", "secrets = ['KEY']") + &stage("other", ""));
+    let variables = [("KEY", "hunter2")];
+    project.start_with_env("run job.toml", "", &variables).wait().ok();
+    assert_eq!([project.read("named"), project.read("other")], ["hunter2\n", "\n"]);
+
+    let controller = project.start_with_env("controller", "", &variables);
+    controller.says("leading at");
+    project.neap("submit --wait --secret KEY", "echo $KEY > first").ok();
+    project.neap("submit --wait", "echo $KEY > second").ok();
+    assert_eq!([project.read("first"), project.read("second")], ["hunter2\n", "\n"]);
+    project.stop_all([controller]);
+}
+
+#[test]
+fn recording_a_job_under_other_pools_leaves_a_scaled_pool_as_it_is() {
+    let project = Project::new();
+    project.write("c.toml", "[[pool]]\nname = 'local'\nmax = 777");
+    project.neap("fleet scale local 0..1 --config c.toml", "").ok();
+    project.submit("", "true");
+    assert_eq!(
+        project.neap("fleet list --json --config c.toml", "").ok().json()["pools"][0]["max"],
+        1
+    );
+}
+
+#[test]
+fn a_retry_that_must_start_anew_keeps_what_was_updated() {
+    let project = Project::new();
+    project.neap("run --out out --retries 0 --budget 100", "test -e fixed").ends(1, "failed");
+    project.neap("update 1 --budget 5 --priority 7", "").ok();
+    std::fs::remove_dir_all(project.path("out")).unwrap();
+    project.write("fixed", "");
+    let status = project.neap("retry 1 --json", "").ok().json();
+    assert!(status["job"] == "2" && status["budget"] == 5.0 && status["priority"] == 7, "{status}");
+}
+
+#[test]
+fn one_command_with_other_variables_is_another_job_if_it_has_no_output() {
+    let project = Project::new();
+    let script = format!("echo $RATE >> rates; {NOTED}");
+    let start = |rate| project.start_with_env("run --workers 2", &script, &[("RATE", rate)]);
+    let first = start("1");
+    project.await_starts(1);
+    let second = start("2");
+    project.await_starts(2);
+    project.write("go", "");
+    first.wait().ok();
+    second.wait().ok();
+    assert_eq!(project.lines("rates"), ["1", "2"]);
+}

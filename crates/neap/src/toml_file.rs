@@ -140,7 +140,7 @@ fn improve(message: &str, hint: fn(&str) -> Option<String>) -> String {
             .replace("expected a map", "expected a table, such as { NAME = \"value\" }")
             .replace(
                 "map, expected a sequence",
-                "one table, expected a list, such as [[name]] makes",
+                "one table, expected a list, so put its heading in double brackets",
             );
     };
     let Some((typed, expected)) = rest.rsplit_once("`, expected ") else {

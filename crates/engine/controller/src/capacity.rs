@@ -53,7 +53,8 @@ impl Capacity {
         let fitting = self.offerings().filter(|(_, offering)| need.fits(&offering.resources));
         let remedy = match fitting.min_by_key(|(_, offering)| offering.price) {
             None => {
-                "it fits no type, so ask for less, or add a type to the cluster file".to_owned()
+                "it fits no type, so ask for less, add a type to the cluster file, or first start a \
+                 `neap worker` that has it".to_owned()
             }
             Some((pool, Offering { machine_type, price, .. })) => {
                 let limit = match pool.max_price_per_hour.filter(|cap| cap < price) {

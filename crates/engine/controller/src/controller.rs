@@ -83,9 +83,27 @@ impl Controller {
     /// Takes over the logs for the winner of `term`, and then starts to act.
     pub async fn take_over(setup: Setup, term: Term) -> Result<Self, ControllerError> {
         let options = setup.journal.clone().term(term);
+        let scales = Scales::take_over(setup.storage.clone(), options, setup.pools.clone());
+        Self::start(setup, term, scales).await
+    }
+
+    /// As [`Controller::take_over`], for one that only admits a job and launches nothing. Its pools
+    /// leave those that `fleet scale` has resized as they are.
+    pub async fn take_over_briefly(setup: Setup, term: Term) -> Result<Self, ControllerError> {
+        let options = setup.journal.clone().term(term);
+        let scales = Scales::keep(setup.storage.clone(), options, setup.pools.clone());
+        Self::start(setup, term, scales).await
+    }
+
+    async fn start(
+        setup: Setup,
+        term: Term,
+        scales: impl Future<Output = Result<Scales, JournalError>>,
+    ) -> Result<Self, ControllerError> {
+        let options = setup.journal.clone().term(term);
         let ((journal, ledger), scales) = futures::future::try_join(
-            Journal::take_over(setup.storage.clone(), Ledger::LOG.into(), options.clone()),
-            Scales::take_over(setup.storage.clone(), options, setup.pools.clone()),
+            Journal::take_over(setup.storage.clone(), Ledger::LOG.into(), options),
+            scales,
         )
         .await?;
         let leader = Arc::new(Leader::new(setup.clone(), term));

@@ -74,19 +74,31 @@ impl Scales {
         options: JournalOptions,
         configured: Vec<Pool>,
     ) -> Result<Self, JournalError> {
+        Self::keep(storage, options, configured).await?.let_lapse().await
+    }
+
+    /// Takes over, and leaves every scale on record, since `configured` may not be the cluster's own.
+    pub(crate) async fn keep(
+        storage: Arc<dyn Storage>,
+        options: JournalOptions,
+        configured: Vec<Pool>,
+    ) -> Result<Self, JournalError> {
         let options = options.snapshot_bytes(SNAPSHOT_BYTES);
         let (journal, by_pool) = Journal::take_over(storage, LOG.into(), options).await?;
-        let mut scales = Self { configured, by_pool, journal: Arc::new(journal) };
-        // On record, so that changing the file back does not revive an old scale.
+        Ok(Self { configured, by_pool, journal: Arc::new(journal) })
+    }
+
+    /// On record, so that changing the file back does not revive an old scale.
+    async fn let_lapse(mut self) -> Result<Self, JournalError> {
         let has_lapsed = |pool: &&Pool| {
-            scales.by_pool.0.get(&pool.name).is_some_and(|scale| scale.replaces != pool.size)
+            self.by_pool.0.get(&pool.name).is_some_and(|scale| scale.replaces != pool.size)
         };
-        let lapsed = scales.configured.iter().filter(has_lapsed).map(|pool| pool.name.clone());
+        let lapsed = self.configured.iter().filter(has_lapsed).map(|pool| pool.name.clone());
         for pool in lapsed.collect::<Vec<_>>() {
-            scales.record(&Event::Lapsed { pool });
+            self.record(&Event::Lapsed { pool });
         }
-        scales.durable().await?;
-        Ok(scales)
+        self.durable().await?;
+        Ok(self)
     }
 
     /// The pools with the sizes in force.

@@ -141,6 +141,8 @@ pub struct WorkerCounts {
     pub starting: u32,
     /// Taking work.
     pub running: u32,
+    /// Workers that are no machine of the fleet, since they were started by hand.
+    pub by_hand: u32,
     /// Being ended.
     pub stopping: u32,
 }

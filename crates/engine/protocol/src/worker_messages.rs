@@ -98,6 +98,8 @@ pub struct StageContext {
     pub env: BTreeMap<String, String>,
     /// These go on top too, and their values must not reach a log or an outcome.
     pub secrets: Environment,
+    /// Variables that are not inherited, because they are the secrets of other stages.
+    pub withheld: BTreeSet<String>,
     /// What each attempt may use.
     pub resources: Resources,
     /// How long each attempt may run.

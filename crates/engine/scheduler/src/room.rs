@@ -2,6 +2,9 @@
 
 use neap_types::Resources;
 
+/// Each task is a process or two, however little it asks for.
+const SLOTS: u64 = 1024;
+
 /// A worker's resources and slots, less what its tasks use. Scheduler and worker count alike.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Room {
@@ -13,11 +16,11 @@ pub struct Room {
 }
 
 impl Room {
-    /// An empty worker. Without `slots`, only tasks that ask for nothing are counted: one for each CPU.
+    /// An empty worker. Without `slots`, tasks that ask for nothing get one for each CPU.
     pub fn new(resources: Resources, slots: Option<u32>) -> Self {
         let cpus = (resources.get("cpu") / 1000).max(1);
         let slots = slots.map(u64::from);
-        Self { resources, slots: slots.unwrap_or(u64::MAX), light_slots: slots.unwrap_or(cpus) }
+        Self { resources, slots: slots.unwrap_or(SLOTS), light_slots: slots.unwrap_or(cpus) }
     }
 
     /// The resources that no task uses.

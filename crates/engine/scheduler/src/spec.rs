@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use neap_types::{Money, Resources, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::Opaque;
+use crate::{JobKey, Opaque};
 
 /// A graph of stages. Every path in it is absolute.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -229,6 +229,30 @@ impl JobSpec {
             ("folder", moved),
         ])
         .or_else(|| pairs.find_map(|(ours, theirs)| ours.difference(theirs)))
+    }
+
+    /// Is the same for two specs that have no [`JobSpec::difference`]. It is stored, so what goes into
+    /// it may grow only by keys that are left out at their defaults.
+    pub(crate) fn digest(&self) -> u64 {
+        let stages = self.stages.iter().map(|stage| {
+            let data = stage.data().map(|data| (&data.inputs, &data.columns, &data.format));
+            let count = if let Source::Count(count) = stage.source { count } else { 0 };
+            let StageSpec { name, after, action, output, env, files, .. } = stage;
+            (name, after, action, count, data, output, env, files)
+        });
+        let folder = self.outputs().next().is_none().then_some(&self.folder);
+        let text = serde_json::to_string(&(folder, stages.collect::<Vec<_>>()));
+        JobKey::named(&text.unwrap_or_default()).0
+    }
+
+    /// Takes over the budget and the times of a job that is under way, where it names none itself.
+    pub fn inherit(&mut self, running: &Self) {
+        self.budget = self.budget.or(running.budget);
+        self.deadline = self.deadline.or(running.deadline);
+        self.priority = if self.priority == 0 { running.priority } else { self.priority };
+        for (stage, theirs) in self.stages.iter_mut().zip(&running.stages) {
+            stage.not_before = stage.not_before.or(theirs.not_before);
+        }
     }
 
     /// Each output folder, with the position of its stage.

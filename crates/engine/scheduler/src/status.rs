@@ -153,7 +153,15 @@ impl fmt::Display for StageState {
 impl Job {
     /// Its status when no controller runs.
     pub fn stored_status(&self, now: Time) -> JobStatus {
-        self.status(now, false, false, |_, _| {})
+        // Its workers go on without a controller, and the next one adopts their tasks.
+        let goes_on = self.standing && self.running_tasks() > 0 && self.has_ready_stage();
+        let status = self.status(now, goes_on, false, |_, _| {});
+        if status.state != JobState::Running {
+            return status;
+        }
+        let why = "no controller answers, so only the tasks that workers already have go on: start \
+                   `neap controller`, or wake the one that is suspended";
+        JobStatus { why: why.into(), ..status }
     }
 
     /// `busy` says that it still has attempts to stop or parts to publish, which holds back its end.

@@ -17,7 +17,9 @@ impl Job {
                 format!("the stage `{name}` failed: {}", failure.cause)
             }
             (JobState::Paused, _) if self.over_budget => {
-                format!("its budget is used up: raise it with `neap update {id} --budget N`")
+                format!(
+                    "what is left of its budget pays for no machine: raise it with `neap update {id} --budget N`"
+                )
             }
             (JobState::Paused, _) if self.standing => {
                 "it waits for a controller that runs submitted jobs: start `neap controller`".into()

@@ -157,6 +157,7 @@ impl Scene {
             environment: None,
             env: Default::default(),
             secrets: Default::default(),
+            withheld: Default::default(),
             resources: Resources::cpus(1),
             timeout: None,
             input: None,

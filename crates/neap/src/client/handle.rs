@@ -102,14 +102,16 @@ impl JobHandle {
     }
 
     /// Has what is missing of a failed, cancelled or paused job run, and returns once that is durable.
-    pub async fn retry(&self) -> Result<JobStatus, Error> {
+    ///
+    /// Use the handle that it gives. If nothing was committed and the input has changed or the output
+    /// is gone, that is of a new job which takes this one's place.
+    pub async fn retry(&self) -> Result<Self, Error> {
+        replace(&self.stream, None);
         let given = Given::Retry(self.id.to_string());
         let request = jobs::standing_request(given, None, self.secrets.clone());
         let submitted = jobs::submit(&self.state, &Cluster::by_hand(), &request).await;
         let submitted = self.typed(submitted).await?;
-        let status = submitted.first.status.clone();
-        self.park(submitted);
-        JobStatus::of(status)
+        Self::submitted(self.state.clone(), submitted, self.secrets.clone())
     }
 
     /// Changes an unfinished job's priority. Running tasks are left alone.

@@ -82,7 +82,7 @@ async fn record(
 ) -> Result<JobUpdate, Error> {
     let provider = Arc::new(Catalogue(cluster.offerings.clone()));
     let setup = host::setup(state, cluster, Role::Command(None), provider)?;
-    let controller = Controller::take_over(setup, term).await.map_err(Error::failed)?;
+    let controller = Controller::take_over_briefly(setup, term).await.map_err(Error::failed)?;
     let (first, _) = tokio::select! {
         biased;
         error = controller.stopped() => return Err(Error::failed(error)),

@@ -3,15 +3,20 @@
 mod checks;
 mod verdict;
 
-use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    sync::Arc,
+    time::Duration,
+};
 
 use neap_protocol::{AttachRequest, Attached, CallError, Given};
-use neap_scheduler::{JobId, JobKey, JobSpec, Ledger, Plan, Scheduler, StageId, StageSpec};
+use neap_scheduler::{JobId, JobKey, JobSpec, Moment, Plan, Scheduler, StageId, StageSpec};
 use neap_types::{Time, describe};
 
 use crate::{
     Folder, PlanError,
-    leader::{Leader, stepped_down},
+    leader::{Core, Leader, stepped_down},
     output::{Owner, Survey},
     stored::find_job,
 };
@@ -29,6 +34,8 @@ struct Wish {
     standing: bool,
     /// The job that it is to go on with, if it names one.
     retries: Option<JobId>,
+    /// The jobs that run for commands with other variables.
+    strangers: BTreeSet<JobId>,
 }
 
 /// One stage's output folder.
@@ -51,7 +58,7 @@ pub(crate) async fn admit<T>(
     request: &AttachRequest,
     attach: impl FnOnce(JobId, Attached) -> Result<T, CallError>,
 ) -> Result<T, CallError> {
-    let find = || leader.read(|core| find(core.scheduler.ledger(), request))?;
+    let find = || leader.read(|core| find(core, request))?;
     let wish = match find()? {
         Found::Job(job, attached) => {
             let _turn = leader.admission.lock().await;
@@ -76,35 +83,45 @@ enum Found {
     Wish(Wish),
 }
 
-fn find(ledger: &Ledger, request: &AttachRequest) -> Result<Found, CallError> {
+fn find(core: &Core, request: &AttachRequest) -> Result<Found, CallError> {
+    let ledger = core.scheduler.ledger();
     let AttachRequest { key, ref given, standing, .. } = *request;
     let refuse = |reason| Err(CallError::Refused(reason));
     match (given, ledger.job_with_key(key)) {
         (Given::Watch(job), _) => Ok(Found::Job(find_job(ledger, job)?, Attached::Joined)),
-        (Given::Job(spec), Some(job)) if key.is_named() => {
-            match ledger.job(job).and_then(|job| job.spec.difference(spec)) {
-                None => Ok(Found::Job(job, Attached::Joined)),
-                Some(what) => refuse(format!(
-                    "this key belongs to job {job}, and the {what} is not the same as in that one: \
+        (Given::Job(spec), Some(job)) if key.is_named() => match ledger.difference(job, spec) {
+            None => Ok(Found::Job(job, Attached::Joined)),
+            Some(what) => refuse(format!(
+                "this key belongs to job {job}, and the {what} is not the same as in that one: \
                      choose another key"
-                )),
-            }
-        }
+            )),
+        },
         (_, Some(job)) => Ok(Found::Job(job, Attached::Resumed)),
         (Given::Job(spec), None) => {
-            Ok(Found::Wish(Wish { spec: Arc::new(spec.clone()), standing, retries: None }))
+            let strangers = core.attachments.strangers(&request.environment);
+            Ok(Found::Wish(Wish {
+                spec: Arc::new(spec.clone()),
+                standing,
+                retries: None,
+                strangers,
+            }))
         }
         (Given::Retry(job), None) => {
             let id = find_job(ledger, job)?;
             match ledger.job(id) {
-                None => refuse(format!("job {id} is old, and has been dropped: give it anew")),
+                None => refuse(format!(
+                    "job {id} is old, and has been dropped: give it anew, under another key if it had one"
+                )),
                 Some(job) if job.has_succeeded() => Ok(Found::Job(id, Attached::Joined)),
                 Some(job) if job.replaced => {
                     refuse(format!("another job has taken the place of job {id}: retry that one"))
                 }
-                Some(job) => {
-                    Ok(Found::Wish(Wish { spec: job.spec.clone(), standing, retries: Some(id) }))
-                }
+                Some(job) => Ok(Found::Wish(Wish {
+                    spec: job.spec.clone(),
+                    standing,
+                    retries: Some(id),
+                    strangers: BTreeSet::new(),
+                })),
             }
         }
     }
@@ -120,17 +137,20 @@ async fn carry_out(
     let mut outputs = survey(leader, &wish.spec).await?;
     let verdict =
         leader.read(|core| Case::new(&core.scheduler, &wish, &plans).judge(&mut outputs))?;
-    let Wish { spec, standing, .. } = wish;
+    let Wish { mut spec, standing, retries, .. } = wish;
     match verdict.map_err(CallError::Refused)? {
         Verdict::Resume { job, first_key, attached } => {
             check_finished_stages(leader, job, &outputs).await?;
             let unclaimed = outputs.iter().filter(|output| output.survey.owner.is_none());
             claim(leader, first_key, unclaimed).await?;
             leader.with(|core| {
-                if core.scheduler.ledger().job(job).is_none() {
-                    return Err(CallError::Unavailable(format!("job {job} has just been dropped")));
+                let dropped = || CallError::Unavailable(format!("job {job} has just been dropped"));
+                let record = core.scheduler.ledger().job(job).ok_or_else(dropped)?;
+                if attached == Attached::Joined {
+                    Arc::make_mut(&mut spec).inherit(&record.spec);
                 }
                 core.scheduler.resume(leader.now(), job, key, spec, standing);
+                core.forget_contexts(job);
                 record_plans(&mut core.scheduler, leader.now(), job, plans);
                 Ok((job, attached))
             })?
@@ -158,6 +178,11 @@ async fn carry_out(
             }
             claim(leader, key, outputs.iter()).await?;
             leader.with(|core| {
+                if let Some(old) = retries.and_then(|job| core.scheduler.ledger().job(job)) {
+                    let spec = Arc::make_mut(&mut spec);
+                    (spec.budget, spec.priority) = (old.budget, old.priority);
+                    spec.deadline = old.deadline.map(Moment::At);
+                }
                 let job = core.scheduler.submit(leader.now(), key, spec, standing);
                 record_plans(&mut core.scheduler, leader.now(), job, plans);
                 (job, Attached::New)

@@ -29,16 +29,19 @@ pub(super) struct Case<'a> {
 
 /// The newest unfinished job that asks for the same work.
 ///
-/// An output says which work is meant. Without one, a job that was submitted or cancelled is not
-/// mistaken for another that runs the same command.
+/// An output says which work is meant. Without one, a job that was submitted or cancelled, or
+/// that runs with other variables, is not mistaken for another that runs the same command.
 pub(super) fn earlier_job<'a>(scheduler: &'a Scheduler, wish: &Wish) -> Option<&'a Job> {
     let has_output = wish.spec.outputs().next().is_some();
     if wish.retries.is_some() || (wish.standing && !has_output) {
         return scheduler.ledger().job(wish.retries?).filter(|job| !job.replaced);
     }
     scheduler.ledger().unfinished_jobs().rev().find(|job| {
-        let may_be_meant =
-            if has_output { !job.replaced } else { job.is_resumable() && !job.standing };
+        let may_be_meant = if has_output {
+            !job.replaced
+        } else {
+            job.is_resumable() && !job.standing && !wish.strangers.contains(&job.id)
+        };
         may_be_meant && job.spec.difference(&wish.spec).is_none()
     })
 }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream::BoxStream};
+use neap_fleet::UnmetDemand;
 use neap_protocol::{
     AttachRequest, Attached, CallError, Environment, Given, JobUpdate, WorkerCounts, WorkerRange,
 };
@@ -75,6 +76,13 @@ impl Attachments {
 
     fn wanting(&self, job: JobId) -> Option<&Attachment> {
         self.guests().find(|it| it.job == job && it.role == Role::Wants)
+    }
+
+    /// The jobs that run for commands whose variables differ from these.
+    pub(crate) fn strangers(&self, environment: &Environment) -> BTreeSet<JobId> {
+        let others =
+            self.guests().filter(|it| it.role == Role::Wants && it.environment != *environment);
+        others.map(|it| it.job).collect()
     }
 
     fn guests(&self) -> impl Iterator<Item = &Attachment> {
@@ -206,7 +214,13 @@ impl Core {
         // A wait at a limit is worth a word only while nothing of the job runs or is about to.
         let is_stalled =
             status.tasks.running == 0 && fleet.starting + fleet.stopping == 0 && !settled;
-        let held_up = fleet.unmet.first().filter(|_| is_stalled);
+        let is_ours = |unmet: &&UnmetDemand| {
+            let job = self.scheduler.ledger().job(attachment.job);
+            job.into_iter().flat_map(|job| &job.spec.stages).any(|stage| {
+                stage.resources == unmet.resources && self.scheduler.slots_by_hand(stage) == 0
+            })
+        };
+        let held_up = fleet.unmet.iter().filter(|_| is_stalled).find(is_ours);
         let held_up =
             held_up.map(|it| format!("no machine for tasks of {}: {}", it.resources, it.reason));
         let update = JobUpdate {
@@ -215,6 +229,7 @@ impl Core {
             workers: WorkerCounts {
                 starting: fleet.starting,
                 running: fleet.running,
+                by_hand: self.scheduler.workers_by_hand(),
                 stopping: fleet.stopping,
             },
             problem: fleet.problem.or(held_up),

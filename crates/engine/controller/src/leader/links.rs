@@ -185,7 +185,7 @@ impl Core {
     }
 
     /// Makes the job's next orders carry its present spec and environment.
-    pub(super) fn forget_contexts(&mut self, job: JobId) {
+    pub(crate) fn forget_contexts(&mut self, job: JobId) {
         self.links.contexts.extract_if(job.stages(), |_, _| true).for_each(drop);
     }
 
@@ -210,6 +210,7 @@ impl Core {
             files: spec.files.clone(),
             env: spec.env.clone(),
             secrets: self.secrets_of(leader, id.job, spec),
+            withheld: self.withheld_from(job),
             folder: job.spec.folder.clone(),
             environment: self.attachments.wishes(id.job).map(|(variables, _)| variables.clone()),
             resources: spec.resources.clone(),

@@ -1,6 +1,7 @@
 //! The leader's side of the management calls.
 
 use neap_cloud::Offering;
+use neap_fleet::planner::Reason;
 use neap_protocol::{CallError, Identity, Manage, Managed, WorkerRange, WorkerStatus};
 use neap_scheduler::{JobId, JobStatus, Scheduler, WorkerView};
 use neap_types::{PoolName, Resources, describe};
@@ -107,6 +108,9 @@ impl Core {
         match (fleet.starting, unmet) {
             _ if self.scales.pools().iter().all(|pool| pool.size_for(&asked).max == 0) => {
                 Some("no pool may launch one, so start more with `neap worker`".into())
+            }
+            (0, Some(unmet)) if unmet.reason == Reason::OverLimit => {
+                Some("every pool that could hold them is at its `max` or its hourly cap".into())
             }
             (0, Some(unmet)) => Some(format!("no machine is launched for them: {}", unmet.reason)),
             (0, None) => fleet.problem,

@@ -10,6 +10,8 @@ use crate::{JobId, JobKey, JobState, JobStatus, TaskCounts};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct DroppedJob {
     pub(crate) keys: Vec<JobKey>,
+    /// Of its spec.
+    pub(super) digest: u64,
     name: String,
     state: JobState,
     tasks: TaskCounts,
@@ -23,7 +25,7 @@ impl DroppedJob {
         let JobStatus { name, state, tasks, submitted, .. } = job.stored_status(ended);
         // Nothing can go on with it now.
         let state = if state == JobState::Paused { JobState::Cancelled } else { state };
-        Self { keys: job.keys, name, state, tasks, submitted, ended }
+        Self { digest: job.spec.digest(), keys: job.keys, name, state, tasks, submitted, ended }
     }
 
     pub(super) fn status(&self, id: JobId) -> JobStatus {

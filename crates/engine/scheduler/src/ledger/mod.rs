@@ -14,7 +14,7 @@ use neap_storage::State;
 use neap_types::{AgentId, MachineId, Resources};
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, JobKey, JobStatus, Room, StageId, StageSpec};
+use crate::{JobId, JobKey, JobSpec, JobStatus, Room, StageId, StageSpec};
 pub(crate) use dropped::DroppedJob;
 pub use event::{Blame, Event, Span};
 pub use job::Job;
@@ -98,6 +98,14 @@ impl Ledger {
     /// The job that was submitted or resumed under `key`. It may have been dropped since.
     pub fn job_with_key(&self, key: JobKey) -> Option<JobId> {
         self.keys.get(&key).copied()
+    }
+
+    /// Names what makes `spec` other work than that of the job, which may have been dropped.
+    pub fn difference(&self, job: JobId, spec: &JobSpec) -> Option<&'static str> {
+        match self.job(job) {
+            Some(job) => job.spec.difference(spec),
+            None => (self.dropped.get(&job)?.digest != spec.digest()).then_some("work"),
+        }
     }
 
     /// What is still known of a job that has been dropped.

@@ -106,10 +106,15 @@ impl Stage {
         self.plan.is_some() && self.next == self.tasks() && self.open.is_empty()
     }
 
-    /// The started task whose turn it is to be tried again.
+    /// The started tasks that could be tried again now, in their order.
+    pub(crate) fn due(&self, now: Time) -> impl Iterator<Item = (u32, &Task)> {
+        let due = self.queue.iter().take_while(move |&&(from, _)| from <= now);
+        due.filter_map(|&(_, index)| Some((index, self.open.get(&index)?)))
+    }
+
+    /// The first of them.
     pub(crate) fn due_task(&self, now: Time) -> Option<(u32, &Task)> {
-        let &(_, index) = self.queue.first().filter(|&&(from, _)| from <= now)?;
-        Some((index, self.open.get(&index)?))
+        self.due(now).next()
     }
 
     /// How many started tasks could be tried again now.

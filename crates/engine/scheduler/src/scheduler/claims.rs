@@ -3,7 +3,7 @@
 //! A stage claims the worker on which it is about to be overtaken again. Others then start there only
 //! in what its task would leave free, so its wait ends when the tasks that are there have.
 
-use std::time::Duration;
+use std::{iter::once, time::Duration};
 
 use neap_types::{AgentId, Resources, Time};
 
@@ -97,7 +97,7 @@ impl Scheduler {
 
     /// Whether the stage's task would fit on the worker once the tasks that must make way have ended.
     fn could_clear(&self, now: Time, agent: &AgentId, id: StageId, rival: StageId) -> bool {
-        let (Some(worker), Some((spec, _)), Some((rival_spec, _))) =
+        let (Some(worker), Some((spec, stage)), Some((rival_spec, _))) =
             (self.workers.get(agent), self.ledger.stage(id), self.ledger.stage(rival))
         else {
             return false;
@@ -108,12 +108,19 @@ impl Scheduler {
         let idles_gpu = rival_spec.resources.get("gpu") > 0
             && spec.resources.get("gpu") == 0
             && self.seats(id) > 0;
+        let has_task_for_it = || {
+            self.fresh_attempt(now, id, stage).is_some()
+                || self
+                    .due_retries(now, id)
+                    .any(|it| self.worker_for_retry(it, once(agent)).is_some())
+        };
         worker.claimed_by.is_none_or(|other| self.priority(other.job) < priority)
             && !idles_gpu
             && self.suits(worker, id, spec)
             && !self.avoids(now, worker, id, spec)
             && !worker.awaits_mix(now)
             && worker.room_beside(stays).holds(&spec.resources)
+            && has_task_for_it()
     }
 
     /// A claimed worker may hold a very long task, so one more is allowed each time the wait doubles.

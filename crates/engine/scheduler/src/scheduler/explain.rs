@@ -40,6 +40,10 @@ impl Scheduler {
         agents.filter_map(move |agent| Some((agent, self.workers.get(agent)?.lanes.get(&stage)?)))
     }
 
+    fn is_away(&self, agent: &AgentId) -> bool {
+        self.workers.get(agent).is_some_and(|worker| !worker.connected)
+    }
+
     fn stragglers(&self, now: Time, id: StageId, stage: &Stage) -> Vec<Straggler> {
         let Some(typical) = stage.mean_duration() else { return Vec::new() };
         let limit = typical.saturating_mul(STRAGGLER_FACTOR).max(STRAGGLER_MIN);
@@ -95,6 +99,11 @@ impl Scheduler {
             format!(
                 "the first {} tasks have all failed the same way ({}), so the rest wait while those are retried",
                 streak.tasks, streak.cause
+            )
+        } else if let Some((agent, _)) = self.lanes(id).find(|(agent, _)| self.is_away(agent)) {
+            let silence = humantime::format_duration(self.settings.silence);
+            format!(
+                "the worker {agent} is out of touch, and its tasks run again once that has lasted {silence}"
             )
         } else if startable > 0 && spec.output.is_some() && !self.is_checked(id) {
             "its output folder is being checked".into()

@@ -26,6 +26,8 @@ const FAILURES_IN_A_STREAK: u32 = 4;
 /// any more.
 const LOSSES_TO_SUSPECT: u32 = 3;
 
+const RETRIES_LOOKED_AT: usize = 64;
+
 /// How one worker's attempts have gone.
 #[derive(Debug, Default)]
 pub(super) struct Health {
@@ -87,7 +89,7 @@ impl Scheduler {
         cause: &str,
         duration: Duration,
     ) -> Option<u32> {
-        let (spec, stage) = self.ledger.stage(task.stage)?;
+        let (_, stage) = self.ledger.stage(task.stage)?;
         let failures = stage.open.get(&task.index)?.failures;
         let pulse = self.pulses.get_mut(&task.stage)?;
         match pulse.failed_on.insert(task.index, agent.clone()).filter(|other| other != agent) {
@@ -101,8 +103,14 @@ impl Scheduler {
         let tasks = streak.map_or(1, |streak| streak.tasks + u32::from(failures == 0));
         let lapses = now + HOLD_MIN.max(duration.saturating_mul(2));
         pulse.streak = Some(Streak { cause: cause.to_owned(), tasks, lapses });
-        let is_last_try = failures >= spec.retries.min(FAILURES_IN_A_STREAK - 1);
-        (stage.succeeded == 0 && tasks >= STREAK_TO_HOLD && is_last_try).then_some(tasks)
+        let is_doomed = self.held_back_until(task.stage).is_some();
+        (is_doomed && self.is_last_try(task.stage, failures)).then_some(tasks)
+    }
+
+    /// Whether one more failure of a task that has had so many would end its stage.
+    fn is_last_try(&self, stage: StageId, failures: u32) -> bool {
+        self.ledger.stage(stage).is_some_and(|(spec, _)| failures >= spec.retries)
+            || (self.held_back_until(stage).is_some() && failures + 1 >= FAILURES_IN_A_STREAK)
     }
 
     /// A stage that has failed says nothing about the workers that it failed on.
@@ -142,10 +150,18 @@ impl Scheduler {
             same = Some(agent);
         }
         // Its last chance is worth a wait for another worker.
-        let is_last_chance = task.failures >= spec.retries;
+        let is_last_chance = self.is_last_try(id.stage, task.failures);
         let has_choice =
             || self.sound_workers(id.stage, spec).any(|agent| Some(agent) != failed_on);
         same.filter(|_| !(is_last_chance && has_choice()))
+    }
+
+    /// The first few tasks whose turn it is to be tried again. One that waits for a particular worker
+    /// should not hold up those behind it.
+    pub(super) fn due_retries(&self, now: Time, id: StageId) -> impl Iterator<Item = AttemptId> {
+        let due = self.ledger.stage(id).into_iter().flat_map(move |(_, stage)| stage.due(now));
+        due.take(RETRIES_LOOKED_AT)
+            .map(move |(index, task)| id.task(index).attempt(task.attempts + 1))
     }
 
     fn sound_workers(&self, id: StageId, spec: &StageSpec) -> impl Iterator<Item = &AgentId> {

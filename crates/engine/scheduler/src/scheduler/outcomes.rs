@@ -23,7 +23,11 @@ impl Scheduler {
             if let Some(lane) = self.workers.get_mut(agent).and_then(|it| it.lanes.get_mut(&stage))
             {
                 lane.progressed = now;
-                self.shares.charge(stage.job, &lane.resources, alike.iter().map(|it| it.2).sum());
+                self.shares.charge(
+                    stage.job,
+                    &lane.resources,
+                    alike.iter().map(|it| it.2).fold(0, u64::saturating_add),
+                );
             }
         }
         for finished in report {
@@ -113,7 +117,8 @@ impl Scheduler {
         let retries = self.ledger.stage(attempt.task.stage).map_or(0, |(spec, _)| spec.retries);
         let failures = self.task(attempt).map_or(0, |task| task.failures);
         if let Some(tasks) = self.note_failure(now, agent, attempt.task, &failure.cause, duration) {
-            failure.cause += &format!(" (the first {tasks} tasks all failed this way)");
+            failure.cause +=
+                &format!(" (the first {tasks} tasks all failed this way, so it was stopped early)");
             self.give_up(now, attempt, failure);
         } else if failures < retries {
             let retry_at = Some(now + back_off(attempt, failures));

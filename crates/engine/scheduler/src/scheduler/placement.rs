@@ -20,6 +20,8 @@ pub(super) struct Round {
     pub(super) granted: BTreeSet<(AgentId, StageId)>,
     /// The stages that have had their turn and found no room, in the order of their turns.
     passed_over: Vec<StageId>,
+    /// Those of them that found room, but only where their retries should not run.
+    choosy: BTreeSet<StageId>,
 }
 
 /// A stage with tasks to start.
@@ -38,8 +40,13 @@ impl Scheduler {
         self.release_idle_claims(now);
         loop {
             let changed = mem::take(&mut self.changed);
-            let mut round =
-                Round { now, changed, granted: BTreeSet::new(), passed_over: Vec::new() };
+            let mut round = Round {
+                now,
+                changed,
+                granted: BTreeSet::new(),
+                passed_over: Vec::new(),
+                choosy: BTreeSet::new(),
+            };
             self.place_by_priority(&mut round);
             self.tend_queues(&round);
             self.release_idle_claims(now);
@@ -132,7 +139,8 @@ impl Scheduler {
             }
             self.take_turns(round, &stages, |worker, _| !(is_mixed && worker.awaits_mix(now)));
         }
-        self.crowded_out = round.passed_over.iter().copied().collect();
+        self.crowded_out =
+            round.passed_over.iter().filter(|it| !round.choosy.contains(it)).copied().collect();
     }
 
     /// Starts one task at a time for the job, and its stage, that holds the least of the fleet.
@@ -188,10 +196,8 @@ impl Scheduler {
     ) -> Option<()> {
         let (now, id) = (round.now, *id);
         let (_, stage) = self.ledger.stage(id)?;
-        let retry =
-            stage.due_task(now).map(|(index, task)| id.task(index).attempt(task.attempts + 1));
         let fresh = self.fresh_attempt(now, id, stage);
-        retry.or(fresh)?;
+        fresh.or(self.due_retries(now, id).next())?;
         let workers = workers.get_or_insert_with(|| self.rank_workers(round, id));
         let (attempt, agent) = loop {
             let has_room = |agent: &AgentId| {
@@ -207,9 +213,15 @@ impl Scheduler {
                 return None;
             };
             // Retries go first, so that a doomed stage ends soon.
-            let roomy = workers.iter().rev().filter(|&agent| has_room(agent));
-            let retry = retry.and_then(|it| Some((it, self.worker_for_retry(it, roomy)?)));
-            let (attempt, agent) = retry.or(fresh.zip(Some(best)))?;
+            let roomy = || workers.iter().rev().filter(|&agent| has_room(agent));
+            let retry = self
+                .due_retries(now, id)
+                .find_map(|it| Some((it, self.worker_for_retry(it, roomy())?)));
+            let Some((attempt, agent)) = retry.or(fresh.zip(Some(best))) else {
+                round.passed_over.push(id);
+                round.choosy.insert(id);
+                return None;
+            };
             let agent = agent.clone();
             if !self.claim_instead(now, &round.passed_over, &agent, id) {
                 break (attempt, agent);

@@ -78,7 +78,7 @@ impl Scheduler {
                 && !worker.leaving
                 && waiting.iter().all(|&(id, spec, _)| {
                     let need = &spec.resources;
-                    let lacks_slot = worker.member.slots.is_some()
+                    let lacks_slot = (worker.member.slots.is_some() || !need.is_empty())
                         && need.fits(worker.room.resources())
                         && !worker.room.holds(need);
                     worker.is_able(id, spec) && !lacks_slot
@@ -105,6 +105,12 @@ impl Scheduler {
             let starts = known.chain(std::iter::repeat(lane.progressed)).take(lane.seats as usize);
             starts.map(move |since| Running { stage, resources: &lane.resources, since, duration })
         })
+    }
+
+    /// How many workers that were started by hand take work.
+    pub fn workers_by_hand(&self) -> u32 {
+        self.workers.values().filter(|it| it.member.machine.is_none() && it.takes_work()).count()
+            as u32
     }
 
     /// How many of the stage's tasks the workers that were started by hand could run at once.

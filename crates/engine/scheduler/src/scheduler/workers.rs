@@ -282,10 +282,11 @@ impl Scheduler {
         worker.room = worker.room_beside(|_| true);
     }
 
-    /// Gives a lost attempt back to its worker, if no other has been started since and it fits.
+    /// Gives a lost attempt back to its worker, if no other has been started since. It may have ended,
+    /// and then takes no room; and the worker itself sees to it that those that run fit.
     fn adopt(&mut self, now: Time, agent: &AgentId, attempt: AttemptId, seats: u32) -> bool {
         let id = attempt.task.stage;
-        let (Some((spec, stage)), Some(worker)) = (self.ledger.stage(id), self.workers.get(agent))
+        let (Some((_, stage)), Some(worker)) = (self.ledger.stage(id), self.workers.get(agent))
         else {
             return false;
         };
@@ -294,8 +295,7 @@ impl Scheduler {
                 && matches!(task.status, TaskStatus::Queued { adoptable: true, .. })
         });
         let is_queued = worker.lanes.get(&id).is_some_and(|lane| lane.seats >= seats);
-        let fits = is_queued || worker.has_seat(id, &spec.resources);
-        if !(is_last && fits && self.is_unfinished(id)) {
+        if !(is_last && self.is_unfinished(id)) {
             return false;
         }
         self.hold(agent, attempt, (!is_queued).then_some(now));

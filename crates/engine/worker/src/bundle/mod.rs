@@ -21,7 +21,7 @@ use neap_protocol::layout;
 use sha2::{Digest, Sha256};
 
 pub use parcel::Parcel;
-pub use start::start_folder;
+pub use start::{Stamps, start_folder};
 pub use survey::{Survey, SurveyError};
 
 fn archive_path(artifacts: &Path, hash: &str) -> PathBuf {

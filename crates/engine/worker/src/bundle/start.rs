@@ -42,6 +42,38 @@ pub fn start_folder(
     Ok(copy)
 }
 
+/// The size and the last change of each shipped file in the job's folder, which are quick to compare.
+#[derive(Debug)]
+pub struct Stamps(Vec<(PathBuf, Option<Stamp>)>);
+
+type Stamp = (u64, u64, i64, i64);
+
+impl Stamps {
+    /// Take them before [`start_folder`], so that an edit in between is not missed.
+    pub fn take(bundle: &Bundle, folder: &Path, artifacts: &Path) -> io::Result<Self> {
+        let mut stamps = Vec::new();
+        if bundle.has_plain_hash() {
+            each_file(&mut File::open(archive_path(artifacts, &bundle.hash))?, |name, _| {
+                let path = folder.join(name);
+                stamps.push((path.clone(), stamp(&path)));
+                Ok(())
+            })?;
+        }
+        Ok(Self(stamps))
+    }
+
+    /// Whether no file has been touched since.
+    pub fn hold(&self) -> bool {
+        self.0.iter().all(|(path, then)| stamp(path) == *then)
+    }
+}
+
+fn stamp(path: &Path) -> Option<Stamp> {
+    use std::os::unix::fs::MetadataExt;
+    let file = fs::metadata(path).ok()?;
+    Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+}
+
 type Entry<'a, 'b> = tar::Entry<'a, BufReader<&'b mut File>>;
 
 fn damaged(why: &str) -> io::Error {

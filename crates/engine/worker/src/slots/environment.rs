@@ -47,7 +47,9 @@ pub(super) fn variables(context: &StageContext, folder: &Path) -> Variables {
         Some(environment) => environment.0.to_vec(),
         None => env::vars_os().collect(),
     };
-    variables.extend(inherited.into_iter().filter(|(name, _)| !is_withheld(name)));
+    let is_secret = |name: &OsStr| name.to_str().is_some_and(|it| context.withheld.contains(it));
+    variables
+        .extend(inherited.into_iter().filter(|(name, _)| !is_withheld(name) && !is_secret(name)));
     variables.insert("PWD".into(), folder.into());
     variables.extend(context.env.iter().map(|(name, value)| (name.into(), value.into())));
     variables.extend(context.secrets.0.iter().cloned());

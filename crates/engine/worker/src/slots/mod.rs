@@ -7,6 +7,7 @@ mod memory;
 mod pool;
 mod process;
 mod redaction;
+mod shipped;
 mod stage;
 mod watch;
 
@@ -25,6 +26,7 @@ use crate::{
 pub use gpus::Gpus;
 use pool::Pool;
 use process::Spawner;
+use shipped::Shipped;
 use stage::{Site, Stage};
 
 /// What [`Slots`] need to know of their worker.
@@ -96,6 +98,10 @@ impl Runner for Slots {
         context: Arc<StageContext>,
         first: Assignment,
     ) -> Result<Arc<dyn StageRunner>, Unfit> {
-        Ok(Arc::new(Stage::prepare(self.pool.clone(), &self.site, context, first).await?))
+        let pool = self.pool.clone();
+        if context.files.is_some() {
+            return Ok(Arc::new(Shipped::prepare(pool, self.site.clone(), context, first).await?));
+        }
+        Ok(Arc::new(Stage::prepare(pool, &self.site, context, first).await?))
     }
 }

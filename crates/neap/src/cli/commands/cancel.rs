@@ -6,14 +6,15 @@ use super::open_for;
 use crate::{
     cli::{
         args::Global,
-        display::{awaited, committed, print, print_json, printable, state_flag},
+        display::{awaited_saying, committed, print, print_json, printable, state_flag},
     },
     error::{Error, Exit},
     jobs,
 };
 
 pub(in crate::cli) async fn cancel(global: &Global, job: String) -> Result<Exit, Error> {
-    let status = awaited(jobs::cancel(&open_for(global, &job)?, &job)).await?;
+    let note = "waiting for the tasks to stop; is a worker or the controller suspended or gone?";
+    let status = awaited_saying(note, jobs::cancel(&open_for(global, &job)?, &job)).await?;
     if global.json {
         return print_json(&status);
     }

@@ -60,6 +60,8 @@ pub(in crate::cli) async fn logs(global: &Global, args: LogsArgs) -> Result<Exit
     let logs = find()?;
     if global.json {
         print_json(&Document { job: &job.job, logs: &logs })?;
+    } else if job.stages.is_empty() {
+        say(format_args!("job {} is old, and its logs have been dropped", job.job));
     } else if logs.is_empty() {
         say(format_args!("job {} has logged nothing there", job.job));
     } else {

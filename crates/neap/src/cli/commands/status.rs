@@ -88,8 +88,12 @@ fn show_job(out: &mut dyn Write, status: &JobStatus, folder: &Path) -> std::io::
         writeln!(out, "deadline: {}{}", date(deadline), if status.late { ", missed" } else { "" })?;
     }
     // Of a job that has ended, the rest of the page says more.
-    if status.ended.is_none() {
+    let is_dropped = status.stages.is_empty();
+    if status.ended.is_none() || is_dropped {
         writeln!(out, "why: {}", printable(&status.why))?;
+    }
+    if is_dropped {
+        return Ok(());
     }
     writeln!(out)?;
     let lines = status.stages.iter().map(|stage| {

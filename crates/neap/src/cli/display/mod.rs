@@ -27,11 +27,16 @@ pub(super) const SUSPENDED: &str = "waiting for the controller; is its process s
 
 /// Waits for a controller's answer, with a word if that takes long.
 pub(super) async fn awaited<T>(answer: impl Future<Output = T>) -> T {
+    awaited_saying(SUSPENDED, answer).await
+}
+
+/// As [`awaited`], where a delay has another cause.
+pub(super) async fn awaited_saying<T>(note: &str, answer: impl Future<Output = T>) -> T {
     let mut answer = std::pin::pin!(answer);
     if let Ok(answer) = tokio::time::timeout(QUIET, &mut answer).await {
         return answer;
     }
-    say(format_args!("{SUSPENDED}"));
+    say(format_args!("{note}"));
     answer.await
 }
 

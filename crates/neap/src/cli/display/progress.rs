@@ -87,6 +87,10 @@ impl Progress {
             self.note("a controller leads now");
         }
         let (started, done_at_start) = *self.start.get_or_insert((Instant::now(), done));
+        if update.settled && update.attached == Attached::Joined && self.workers == 0 {
+            // The fleet has nothing to do with a job that was over before it was waited for.
+            return;
+        }
         self.note_workers(update.workers.running);
         self.note_stages(status);
         if self.problem != update.problem {
@@ -180,7 +184,7 @@ fn counts(update: &JobUpdate) -> String {
     if rows.total > 0 {
         line += &format!(", rows {}/{}", HumanCount(rows.read), HumanCount(rows.total));
     }
-    line += &format!(", workers {}", update.workers.running);
+    line += &format!(", workers {}", update.workers.running + update.workers.by_hand);
     if update.workers.starting > 0 {
         line += &format!(" (+{})", update.workers.starting);
     }

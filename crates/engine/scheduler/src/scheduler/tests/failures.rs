@@ -114,7 +114,7 @@ fn a_stage_whose_first_many_tasks_fail_alike_stops_early_however_many_retries_it
     scene.check_why(STAGE.job, "the first 20 tasks have all failed the same way (no)");
     starts.extend(scene.play(12, &["a"], |_| 1, |_, _| failure()));
     assert_eq!((scene.state(), starts.len()), (JobState::Failed, 80));
-    scene.check_why(STAGE.job, "attempt 4: no (the first 20 tasks all failed this way)");
+    scene.check_why(STAGE.job, "attempt 4: no (the first 20 tasks all failed this way, so");
 }
 
 #[test]
@@ -159,4 +159,30 @@ fn a_task_that_runs_far_longer_than_its_siblings_is_pointed_at() {
     let late =
         Straggler { task: 2, attempt: 1, worker: "a".into(), seconds: 11.0, typical_seconds: 2.0 };
     assert_eq!(scene.status(STAGE.job).stages[0].stragglers, [late]);
+}
+
+#[test]
+fn a_large_bad_worker_cannot_stop_a_stage_early_while_a_sound_one_is_busy() {
+    let mut scene = Scene::with_job(StageSpec { retries: 10, ..stage(17, "cpu=1") });
+    scene.join("good", "cpu=1", &[]);
+    scene.commit();
+    scene.join("bad", "cpu=16", &[]);
+    let outcome =
+        |agent: &str, _| if agent == "bad" { failure() } else { Outcome::Succeeded(None) };
+    scene.play(150, &["bad", "good"], |it| if it.task.index == 0 { 100 } else { 1 }, outcome);
+    assert_eq!(scene.state(), JobState::Succeeded);
+}
+
+#[test]
+fn a_last_try_claims_the_other_worker_that_it_waits_for() {
+    let mut scene = Scene::with_job(stage(9999, "cpu=1,licence=1"));
+    scene.join("busy", "cpu=2,licence=2", &[]);
+    scene.join("idle", "cpu=2", &[]);
+    scene.commit();
+    let urgent = scene.submit_with(9, vec![StageSpec { retries: 1, ..stage(1, "cpu=2") }]);
+    let outcome =
+        |agent: &str, _| if agent == "idle" { failure() } else { Outcome::Succeeded(None) };
+    let lasts = |it: AttemptId| if it.task.index == 0 { 1 } else { 2 };
+    scene.play(8, &["busy", "idle"], lasts, outcome);
+    assert_eq!(scene.status(urgent).state, JobState::Succeeded);
 }

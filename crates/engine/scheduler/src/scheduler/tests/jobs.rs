@@ -148,6 +148,12 @@ fn an_old_job_is_dropped_and_its_key_still_tells_of_its_success() {
         (0, Some(STAGE.job))
     );
     assert_eq!(scene.state(), JobState::Succeeded);
+    let difference =
+        |stage| scene.replayed.difference(STAGE.job, &JobSpec::new("k", "/", vec![stage]));
+    assert_eq!(
+        (difference(stage(1, "cpu=2")), difference(stage(2, "cpu=1"))),
+        (None, Some("work"))
+    );
 }
 
 #[test]

@@ -127,3 +127,22 @@ impl Scene {
         self.scheduler.events.iter().filter_map(index).flatten().collect()
     }
 }
+
+#[test]
+fn a_returning_worker_keeps_more_results_than_it_has_seats() {
+    let mut scene = Scene::with_job(stage(9, "cpu=1"));
+    scene.join("a", "cpu=1", &[]);
+    scene.commit();
+    scene.scheduler.finished(
+        scene.now,
+        &"a".into(),
+        vec![Finished(attempt(0, 1), Outcome::Succeeded(None), 1)],
+    );
+    scene.commit();
+    scene.wait(11, &[]);
+    let held: Vec<_> = (1..9).map(|index| attempt(index, 1)).collect();
+    scene.join("a", "cpu=1", &held);
+    held.into_iter().for_each(|it| scene.finish("a", it, Outcome::Succeeded(None)));
+    scene.commit();
+    assert_eq!(scene.state(), JobState::Succeeded);
+}
