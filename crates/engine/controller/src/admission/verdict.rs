@@ -70,12 +70,9 @@ impl Output {
             let is_own = |id: StageId| named.is_none_or(|(it, _)| it == usize::from(id.position));
             for (id, _, stage) in job.each_stage().filter(|&(id, ..)| is_own(id)) {
                 for (&index, part) in &stage.parts {
-                    // While a file is still staged, one under its final name is not Neap's.
-                    let files = layout::files_of(job.key, id.task(index), part);
-                    let published =
-                        files.filter(|(it, _)| part.replaces || !self.survey.is_staged(it));
-                    let names: Vec<_> = published.map(|(_, file)| file.name.to_string()).collect();
-                    self.survey.credit(names);
+                    for (staged, file) in layout::files_of(job.key, id.task(index), part) {
+                        self.survey.credit_winner(staged, &file.name, part.replaces);
+                    }
                 }
             }
         }

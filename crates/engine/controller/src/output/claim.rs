@@ -47,6 +47,8 @@ pub(crate) struct Survey {
     entries: Vec<String>,
     /// What is in the hidden folder.
     hidden: BTreeSet<String>,
+    /// The staged and the final name of each winner's file that is yet to be published.
+    pending: Vec<(String, String)>,
 }
 
 impl Survey {
@@ -61,7 +63,7 @@ impl Survey {
         // Listed last, so that a file which is seen under its final name is no longer seen here.
         let hidden = hidden_names(folder).await?.collect();
         let (owner, written) = (Owner::of(folder).await?, BTreeSet::new());
-        let mut survey = Self { owner, is_finished, written, entries, hidden };
+        let mut survey = Self { owner, is_finished, written, entries, hidden, pending: Vec::new() };
         survey.credit(parts.map(|entry| entry.name));
         Ok(survey)
     }
@@ -69,6 +71,16 @@ impl Survey {
     /// Notes that Neap published these files.
     pub(crate) fn credit(&mut self, names: impl IntoIterator<Item = String>) {
         self.written.extend(names.into_iter().filter(|name| layout::is_publishable(name)));
+    }
+
+    /// Notes a winner's file. While it is still staged, one under its final name is not Neap's, unless
+    /// that is the part which it replaces.
+    pub(crate) fn credit_winner(&mut self, staged: String, name: &str, replaces: bool) {
+        let is_staged = self.hidden.contains(&staged);
+        self.credit((replaces || !is_staged).then(|| name.to_owned()));
+        if is_staged && layout::is_publishable(name) {
+            self.pending.push((staged, name.to_owned()));
+        }
     }
 
     /// With the owner's journal out of reach, its parts are known by their names.
@@ -84,10 +96,6 @@ impl Survey {
             }
         }
         Ok(None)
-    }
-
-    pub(crate) fn is_staged(&self, staged_name: &str) -> bool {
-        self.hidden.contains(staged_name)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -108,6 +116,15 @@ impl Survey {
         if self.is_finished {
             self.check_claim(folder).await?;
             folder.rename(MANIFEST, OVERWRITTEN).await?;
+        }
+        // A stale leader may go on publishing these until their staged names are gone.
+        for (staged, name) in &self.pending {
+            let is_foreign =
+                folder.size(name).await?.is_some() && folder.size(staged).await?.is_some();
+            self.remove(folder, staged).await?;
+            if !is_foreign {
+                self.remove(folder, name).await?;
+            }
         }
         for name in &self.written {
             self.remove(folder, name).await?;
@@ -172,5 +189,22 @@ mod tests {
         stale.clear(&folder).await.unwrap_err();
         assert_eq!(Owner::of(&folder).await.unwrap(), Some(later));
         assert_eq!(folder.size("_neap/winner.staged").await.unwrap(), Some(1));
+    }
+
+    #[tokio::test]
+    async fn clearing_removes_what_a_stale_leader_has_published_since_the_survey() {
+        let place = tempfile::tempdir().unwrap();
+        let folder = LocalFolder::new(place.path().to_str().unwrap());
+        Owner::new(1, JobKey(1)).claim(&folder).await.unwrap();
+        for name in ["_neap/0.staged", "_neap/1.staged", "strangers"] {
+            folder.create(name, vec![1]).await.unwrap();
+        }
+        let mut survey = Survey::of(&folder).await.unwrap();
+        survey.credit_winner("_neap/0.staged".into(), "late", false);
+        survey.credit_winner("_neap/1.staged".into(), "strangers", false);
+
+        folder.rename("_neap/0.staged", "late").await.unwrap();
+        survey.clear(&folder).await.unwrap();
+        assert_eq!(Survey::of(&folder).await.unwrap().entries, ["strangers"]);
     }
 }
