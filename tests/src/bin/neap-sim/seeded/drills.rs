@@ -87,7 +87,9 @@ pub(super) fn scenario(dice: &Dice) -> Scenario {
         }
         PoisonTask => {
             let mut script = tasks(dice, 60, dice.one_of([0.01, 0.5, 4.0]));
-            script[dice.count(0..=59) as usize].is_poison = true;
+            let poison = &mut script[dice.count(0..=59) as usize];
+            // It strikes before its neighbours can finish, so they share each of its losses.
+            (poison.is_poison, poison.duration) = (true, poison.duration / 10);
             add_job(&mut scenario, 1, script).spec.stages[0].retries = 0;
         }
     }
