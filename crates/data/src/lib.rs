@@ -28,6 +28,7 @@
 //! rows and columns. A [`Loader`] reads all of it, or one [`Shard`]. An [`Encoder`] sends batches to a
 //! command, and [`save_answer`] stores what comes back. This crate knows nothing of clusters.
 
+mod cores;
 mod dataset;
 mod error;
 mod files;

@@ -2,6 +2,7 @@
 
 mod footer;
 mod pages;
+mod read;
 mod row_group;
 mod writer;
 
