@@ -1,87 +1,131 @@
 //! [`Dataset`]: files whose rows and columns are known.
 
 use std::collections::{HashMap, HashSet};
+use std::pin::pin;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
-use futures::{StreamExt, TryStreamExt, stream};
+use arrow::datatypes::{Schema, SchemaRef};
+use futures::TryStreamExt;
 
+use crate::catalog::{Catalog, File};
 use crate::error::quoted;
-use crate::files::Footer;
-use crate::input::Stores;
-use crate::schema::{Leniency, Union};
+use crate::files::Columns;
+use crate::loader::MEMORY_DEFAULT;
+use crate::schema::{Leniency, Union, repeated_name};
 use crate::shard::{Piece, shard_sizes};
 use crate::{Error, Listing, Object, Result, Shard};
 
-/// Enough to hide a remote store's latency, and few enough that the footers in flight stay small.
-const REMOTE_FOOTERS_AT_ONCE: usize = 32;
-/// Each local read takes a thread.
-const LOCAL_FOOTERS_AT_ONCE: usize = 4;
-
-/// Parquet files that are read as one table.
+/// Files that are read as one table.
 #[derive(Debug, Clone)]
 pub struct Dataset {
     listing: Listing,
+    pub(crate) catalog: Arc<Catalog>,
     schema: SchemaRef,
-    /// For each file, the rows of each row group that has any. Whole footers would take too much memory.
-    group_rows: Vec<Vec<u64>>,
-    column_bytes: HashMap<String, u64>,
     rows: u64,
+    decoded_bytes: u64,
 }
 
-impl Dataset {
-    /// Reads every footer and unites the schemas by column name.
+/// How a [`Dataset`] is opened.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct DatasetBuilder {
+    columns: Vec<String>,
+    memory: Option<usize>,
+}
+
+impl DatasetBuilder {
+    /// Keeps only these columns, in this order. No names at all keeps every column.
+    pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.columns = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// The memory limit of the loader that will follow. Scanning text and keeping footers take a part of it.
+    pub fn memory(mut self, bytes: usize) -> Self {
+        self.memory = Some(bytes);
+        self
+    }
+
+    /// Reads every footer, scans text, and unites the schemas by column name.
     ///
     /// A column that a file lacks is null there, and narrower types widen. Schema-level metadata is
     /// dropped, as it describes single files.
-    pub async fn open(listing: Listing) -> Result<Self> {
-        let sources = listing.objects().iter().map(|object| listing.stores.source(object));
-        let sources = sources.collect::<Result<Vec<_>>>()?;
-        let is_remote = sources.iter().any(|source| source.needs_runtime);
-        let mut footers = stream::iter(sources)
-            .map(|source| async move {
-                Footer::read(&source).await.map(|footer| (source.object, footer))
-            })
-            .buffered(if is_remote { REMOTE_FOOTERS_AT_ONCE } else { LOCAL_FOOTERS_AT_ONCE });
-
-        let mut union = Union::new(Leniency::Strict);
-        let (mut group_rows, mut column_bytes, mut rows) = (Vec::new(), HashMap::new(), 0_u64);
-        while let Some((object, footer)) = footers.try_next().await? {
-            union.add(footer.schema(), &object.to_string()).map_err(|conflict| {
-                Error::failed(format!(
-                    "{conflict}; read the files apart, or rewrite them with one type"
-                ))
-            })?;
-            for (field, bytes) in footer.schema().fields().iter().zip(footer.decoded_bytes(..)) {
-                let total: &mut u64 = column_bytes.entry(field.name().clone()).or_default();
-                *total = total.saturating_add(bytes);
+    pub async fn open(self, listing: Listing) -> Result<Dataset> {
+        if let Some(name) = repeated_name(self.columns.iter().map(String::as_str)) {
+            return Err(Error::refused(format!("column {} is chosen twice", quoted(name))));
+        }
+        let catalog = Arc::new(Catalog::of(&listing, None, self.memory.unwrap_or(MEMORY_DEFAULT))?);
+        let mut table = Table::new(&self.columns);
+        let mut opened = pin!(catalog.clone().open_all());
+        while let Some((index, columns)) = opened.try_next().await? {
+            let object = &catalog.files[index].source.object;
+            match columns {
+                Columns::Typed(schema, bytes) => table.add(&schema, &bytes, object)?,
             }
-            rows = rows.checked_add(footer.rows()).ok_or_else(|| {
-                Error::failed(format!("{object}: the footer claims an impossible number of rows"))
-            })?;
-            group_rows.push(footer.group_rows().filter(|&rows| rows > 0).collect());
         }
-        Ok(Self { listing, schema: union.finish(), group_rows, column_bytes, rows })
+        let mut rows = catalog.files.iter().flat_map(group_rows);
+        let rows = rows.try_fold(0_i64, |sum, rows| sum.checked_add_unsigned(rows)).ok_or_else(|| {
+            Error::failed("the files together claim an impossible number of rows")
+        })? as u64;
+        let (schema, decoded_bytes) = table.finish()?;
+        Ok(Dataset { listing, catalog, schema, rows, decoded_bytes })
+    }
+}
+
+/// The chosen columns of the files seen so far. The others may conflict.
+struct Table<'a> {
+    chosen: &'a [String],
+    union: Union,
+    /// Each name, with its place among all of them.
+    names: HashMap<String, usize>,
+    decoded_bytes: u64,
+}
+
+impl<'a> Table<'a> {
+    fn new(chosen: &'a [String]) -> Self {
+        Self { chosen, union: Union::new(Leniency::Strict), names: HashMap::new(), decoded_bytes: 0 }
     }
 
-    /// Keeps only these columns, in this order. No names at all keeps every column.
-    pub fn select(mut self, columns: &[String]) -> Result<Self> {
-        if columns.is_empty() {
-            return Ok(self);
+    fn add(&mut self, schema: &Schema, bytes: &[u64], origin: &dyn ToString) -> Result<()> {
+        let chosen: HashSet<_> = self.chosen.iter().collect();
+        let mut fields = Vec::new();
+        for (field, &bytes) in schema.fields().iter().zip(bytes) {
+            if !self.names.contains_key(field.name()) {
+                self.names.insert(field.name().clone(), self.names.len());
+            }
+            if chosen.is_empty() || chosen.contains(field.name()) {
+                self.decoded_bytes = self.decoded_bytes.saturating_add(bytes);
+                fields.push(field.clone());
+            }
         }
-        let mut chosen = HashSet::new();
-        let fields = columns.iter().map(|name| match self.schema.fields().find(name) {
-            Some((_, field)) if chosen.insert(name) => Ok(field.clone()),
-            Some(_) => Err(Error::refused(format!("column {} is chosen twice", quoted(name)))),
-            None => Err(self.unknown_column(name)),
+        if fields.is_empty() && !schema.fields().is_empty() {
+            self.union.add_rows_without_columns();
+        }
+        self.union.add(&Schema::new(fields), &origin.to_string()).map_err(|conflict| {
+            Error::failed(format!(
+                "{conflict}; leave the column out, read the files apart, or rewrite them with one type"
+            ))
+        })
+    }
+
+    fn finish(self) -> Result<(SchemaRef, u64)> {
+        let schema = self.union.finish();
+        if self.chosen.is_empty() {
+            return Ok((schema, self.decoded_bytes));
+        }
+        let mut known: Vec<_> = self.names.keys().cloned().collect();
+        known.sort_by_key(|name| self.names[name]);
+        let fields = self.chosen.iter().map(|name| match schema.fields().find(name) {
+            Some((_, field)) => Ok(field.clone()),
+            None => Err(unknown_column(&known, name)),
         });
-        self.schema = Arc::new(arrow::datatypes::Schema::new(fields.collect::<Result<Vec<_>>>()?));
-        Ok(self)
+        Ok((Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)), self.decoded_bytes))
     }
+}
 
-    fn unknown_column(&self, name: &str) -> Error {
+    fn unknown_column(known: &[String], name: &str) -> Error {
         const NAMES_SHOWN: usize = 30;
-        let names = || self.schema.fields().iter().map(|field| field.name());
+        let names = || known.iter();
         let distance =
             |known: &str| strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase());
         let near = names()
@@ -101,6 +145,23 @@ impl Dataset {
         Error::refused(format!("the input has no column {}; {remedy}", quoted(name)))
     }
 
+
+/// The rows of each group that has any.
+fn group_rows(file: &File) -> impl Iterator<Item = u64> {
+    file.known().into_iter().flat_map(|facts| &facts.group_rows).copied().filter(|&rows| rows > 0)
+}
+
+impl Dataset {
+    /// Starts from the default settings.
+    pub fn builder() -> DatasetBuilder {
+        DatasetBuilder::default()
+    }
+
+    /// Opens every column, as [`DatasetBuilder::open`] does.
+    pub async fn open(listing: Listing) -> Result<Self> {
+        Self::builder().open(listing).await
+    }
+
     /// The columns that every batch will have.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
@@ -118,14 +179,12 @@ impl Dataset {
 
     /// An estimate of what the chosen columns take in memory.
     pub fn decoded_bytes(&self) -> u64 {
-        let sizes =
-            self.schema.fields().iter().filter_map(|field| self.column_bytes.get(field.name()));
-        sizes.fold(0, |total, &bytes| total.saturating_add(bytes))
+        self.decoded_bytes
     }
 
-    /// How many row groups hold rows.
+    /// How many runs of rows can be read on their own: row groups of Parquet, and the like in other formats.
     pub fn row_groups(&self) -> usize {
-        self.group_rows.iter().map(Vec::len).sum()
+        self.catalog.files.iter().flat_map(group_rows).count()
     }
 
     /// Cuts the rows into `count` consecutive shards of about equal size.
@@ -133,27 +192,23 @@ impl Dataset {
     /// Cuts fall between row groups unless `count` exceeds them. No shard is empty, so there may be fewer
     /// than asked for; a data set with no rows gives one empty shard.
     pub fn shards(&self, count: usize) -> Vec<Shard> {
-        let file_rows = self.group_rows.iter().map(|groups| groups.iter().sum::<u64>());
-        let mut files =
-            self.objects().iter().zip(file_rows).filter(|&(_, rows)| rows > 0).peekable();
+        let files = self.catalog.files.iter().map(|file| (file, group_rows(file).sum::<u64>()));
+        let mut files = files.filter(|&(_, rows)| rows > 0).peekable();
         let mut start = 0;
         let cut = |mut wanted: u64| {
             let mut pieces = Vec::new();
             while wanted > 0
-                && let Some(&(object, rows)) = files.peek()
+                && let Some(&(file, rows)) = files.peek()
             {
                 let end = start + wanted.min(rows - start);
-                pieces.push(Piece { object: object.clone(), rows: Some(start..end) });
+                pieces.push(Piece::of(file, start..end));
                 wanted -= end - start;
                 start = end % rows;
                 files.next_if(|_| end == rows);
             }
             Shard { pieces }
         };
-        shard_sizes(&self.group_rows.concat(), count).into_iter().map(cut).collect()
-    }
-
-    pub(crate) fn stores(&self) -> &Stores {
-        &self.listing.stores
+        let groups: Vec<_> = self.catalog.files.iter().flat_map(group_rows).collect();
+        shard_sizes(&groups, count).into_iter().map(cut).collect()
     }
 }

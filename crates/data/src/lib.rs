@@ -28,6 +28,8 @@
 //! rows and columns. A [`Loader`] reads all of it, or one [`Shard`]. An [`Encoder`] sends batches to a
 //! command, and [`save_answer`] stores what comes back. This crate knows nothing of clusters.
 
+mod buffers;
+mod catalog;
 mod cores;
 mod dataset;
 mod error;
@@ -42,11 +44,11 @@ mod text;
 
 pub use {arrow, object_store};
 
-pub use dataset::Dataset;
+pub use dataset::{Dataset, DatasetBuilder};
 pub use error::{Error, Result};
 pub use files::ParquetWriter;
 pub use input::{Listing, Location, Object};
-pub use loader::{Loader, LoaderBuilder};
+pub use loader::{Even, Loader, LoaderBuilder, LoaderState, Reader, Stats};
 pub use panics::silence_caught_panics;
 pub use pipe::{Answer, Encoder, Format, save_answer, unite_answers};
 pub use schema::{decode_schema, encode_schema};

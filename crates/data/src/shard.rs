@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Object;
+use crate::catalog::File;
+use crate::input::Stores;
+use crate::{Object, Result};
 
 /// Consecutive rows of a data set. It names its files and their versions, so another process can read it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +22,18 @@ pub(crate) struct Piece {
     /// Counted from the start of the file. `None` is all of them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) rows: Option<Range<u64>>,
+}
+
+impl Piece {
+    pub(crate) fn of(file: &File, rows: Range<u64>) -> Self {
+        Self { object: file.source.object.clone(), rows: Some(rows) }
+    }
+
+    pub(crate) fn file(&self, stores: &Stores) -> Result<File> {
+        let mut file = File::new(stores.source(&self.object)?);
+        file.cut = self.rows.clone();
+        Ok(file)
+    }
 }
 
 impl Shard {

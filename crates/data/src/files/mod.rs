@@ -1,11 +1,9 @@
-//! Reading and writing Parquet files.
+//! The file formats.
 
-mod footer;
-mod pages;
+mod layout;
+mod parquet;
 mod read;
-mod row_group;
-mod writer;
 
-pub(crate) use footer::Footer;
-pub(crate) use row_group::{OpenFile, RowGroupRead};
-pub use writer::ParquetWriter;
+pub(crate) use layout::{Columns, Layout};
+pub use parquet::ParquetWriter;
+pub(crate) use read::{BLOCK_BYTES, BLOCK_ROWS_MAX, Blocks, Fetch, Read, Span, check_fits};

@@ -1,13 +1,15 @@
 //! What every format offers the loader: groups of rows that can be read on their own, block by block.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
+use bytesize::ByteSize;
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// About the size of a block in memory. It follows from the file alone, so that no setting changes where
 /// blocks end, and is small enough to stay in a core's cache.
@@ -45,4 +47,16 @@ pub(crate) trait Blocks: Send {
 
     /// About how much memory it holds between blocks.
     fn held_bytes(&self) -> usize;
+}
+
+/// Refuses to allocate more than `memory` for one thing.
+pub(crate) fn check_fits(what: impl Display, bytes: u64, memory: usize) -> Result<()> {
+    if bytes <= memory as u64 {
+        return Ok(());
+    }
+    Err(Error::failed(format!(
+        "{what} claims {}, over the memory limit of {}; raise the limit, unless the file is damaged",
+        ByteSize(bytes),
+        ByteSize(memory as u64)
+    )))
 }

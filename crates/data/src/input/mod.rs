@@ -5,8 +5,10 @@ mod location;
 mod object;
 mod paths;
 mod pattern;
+mod source;
 
 pub use listing::Listing;
 pub use location::Location;
 pub use object::Object;
-pub(crate) use object::{Source, Stores};
+pub(crate) use object::Stores;
+pub(crate) use source::{LocalFile, Source};

@@ -1,15 +1,14 @@
-//! [`Object`]: one version of one file, and reading its bytes.
+//! [`Object`]: one version of one file, and the store that has it.
 
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as StorePath;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore};
 use serde::{Deserialize, Serialize};
 
+use super::Source;
 use super::paths::{percent_decode, percent_encode};
 use crate::{Error, Result};
 
@@ -60,7 +59,7 @@ impl Store {
     }
 }
 
-fn version(meta: &ObjectMeta) -> String {
+pub(super) fn version(meta: &ObjectMeta) -> String {
     match &meta.e_tag {
         // Some stores quote the tag in a reply but not in a listing.
         Some(tag) => tag.trim_matches('"').to_owned(),
@@ -100,61 +99,9 @@ impl Stores {
             .map_err(|cause| Error::refused(format!("{object}: not a valid path ({cause})")))?;
         Ok(Source {
             object: object.clone(),
-            needs_runtime: brought.is_some(),
+            is_remote: brought.is_some(),
             client: store.client,
             path,
         })
-    }
-}
-
-/// An object together with the way to its bytes. Its errors leave it to the caller to name the object.
-#[derive(Debug, Clone)]
-pub(crate) struct Source {
-    pub(crate) object: Object,
-    /// Local files are read on the calling thread when no runtime is in sight, which saves two hand-overs.
-    pub(crate) needs_runtime: bool,
-    client: Arc<dyn ObjectStore>,
-    path: StorePath,
-}
-
-impl Source {
-    pub(crate) async fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
-        if range.is_empty() {
-            return Ok(Bytes::new());
-        }
-        let length = range.end - range.start;
-        let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
-        let fetched = match self.client.get_opts(&self.path, options).await {
-            Ok(reply) => {
-                self.check_version(&reply.meta)?;
-                reply.bytes().await
-            }
-            Err(cause) => Err(cause),
-        };
-        match fetched {
-            Ok(bytes) if bytes.len() as u64 == length => Ok(bytes),
-            Ok(bytes) => {
-                Err(Error::failed(format!("the store sent {} of {length} bytes", bytes.len())))
-            }
-            Err(object_store::Error::NotFound { .. }) => Err(Error::failed(
-                "the file was removed after it was listed; keep inputs in place while they are read",
-            )),
-            Err(cause) => {
-                // A file that has shrunk shows up as a bad range.
-                if let Ok(meta) = self.client.head(&self.path).await {
-                    self.check_version(&meta)?;
-                }
-                Err(Error::failed(format!("cannot read the file: {cause}")))
-            }
-        }
-    }
-
-    fn check_version(&self, meta: &ObjectMeta) -> Result<()> {
-        if meta.size == self.object.size && version(meta) == self.object.version {
-            return Ok(());
-        }
-        Err(Error::failed(
-            "the file changed after it was listed; start again once nothing is writing to it",
-        ))
     }
 }

@@ -8,20 +8,16 @@ use arrow::compute::concat_batches;
 use crate::panics::without_panic;
 use crate::{Error, Result};
 
-#[derive(Debug)]
-pub(super) struct Batcher {
-    /// With none, blocks pass through.
-    size: Option<usize>,
-    drop_last: bool,
+/// Blocks from which any number of rows can be taken without copying.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Queue {
     blocks: VecDeque<RecordBatch>,
+    /// How many rows of the first block are gone.
+    start: usize,
     rows: usize,
 }
 
-impl Batcher {
-    pub(super) fn new(size: Option<usize>, drop_last: bool) -> Self {
-        Self { size, drop_last, blocks: VecDeque::new(), rows: 0 }
-    }
-
+impl Queue {
     pub(super) fn push(&mut self, block: RecordBatch) {
         if block.num_rows() > 0 {
             self.rows += block.num_rows();
@@ -29,29 +25,59 @@ impl Batcher {
         }
     }
 
-    pub(super) fn next_full(&mut self) -> Result<Option<RecordBatch>> {
-        let size = self.size.or_else(|| self.blocks.front().map(RecordBatch::num_rows));
-        size.filter(|&size| size <= self.rows).map_or(Ok(None), |size| self.take(size))
+    pub(super) fn rows(&self) -> usize {
+        self.rows
     }
 
-    /// The short batch that is left when the blocks have ended.
-    pub(super) fn last(&mut self) -> Result<Option<RecordBatch>> {
-        if self.drop_last { Ok(None) } else { self.take(self.rows) }
-    }
-
-    fn take(&mut self, mut wanted: usize) -> Result<Option<RecordBatch>> {
-        self.rows -= wanted;
+    /// Takes up to `wanted` rows.
+    pub(super) fn take(&mut self, mut wanted: usize) -> Vec<RecordBatch> {
         let mut slices = Vec::new();
         while wanted > 0
-            && let Some(mut block) = self.blocks.pop_front()
+            && let Some(block) = self.blocks.front()
         {
-            if block.num_rows() > wanted {
-                self.blocks.push_front(block.slice(wanted, block.num_rows() - wanted));
-                block = block.slice(0, wanted);
+            let rows = wanted.min(block.num_rows() - self.start);
+            slices.push(block.slice(self.start, rows));
+            (self.start, self.rows, wanted) = (self.start + rows, self.rows - rows, wanted - rows);
+            if self.start == block.num_rows() {
+                self.blocks.pop_front();
+                self.start = 0;
             }
-            wanted -= block.num_rows();
-            slices.push(block);
         }
+        slices
+    }
+}
+
+impl FromIterator<RecordBatch> for Queue {
+    fn from_iter<I: IntoIterator<Item = RecordBatch>>(blocks: I) -> Self {
+        let mut queue = Self::default();
+        blocks.into_iter().for_each(|block| queue.push(block));
+        queue
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Batcher {
+    /// With none, blocks pass through.
+    size: Option<usize>,
+    queue: Queue,
+}
+
+impl Batcher {
+    pub(super) fn new(size: Option<usize>) -> Self {
+        Self { size, queue: Queue::default() }
+    }
+
+    pub(super) fn push(&mut self, block: RecordBatch) {
+        self.queue.push(block);
+    }
+
+    pub(super) fn has_full(&self) -> bool {
+        self.queue.rows >= self.size.unwrap_or(1)
+    }
+
+    /// A full batch, or else what is left.
+    pub(super) fn take(&mut self) -> Result<Option<RecordBatch>> {
+        let mut slices = self.queue.take(self.size.unwrap_or(self.queue.rows));
         if slices.len() <= 1 {
             return Ok(slices.pop());
         }

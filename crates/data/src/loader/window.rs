@@ -35,8 +35,13 @@ struct State {
 #[derive(Debug, Default)]
 struct Slot {
     blocks: VecDeque<(RecordBatch, usize)>,
+    /// What its reader holds, which counts too.
+    reader_bytes: usize,
     outcome: Option<Result<()>>,
 }
+
+/// Blocks with no columns take no bytes, and a stream of them may never end.
+const BLOCK_BYTES_MIN: usize = 1024;
 
 impl Window {
     pub(super) fn new(bytes_max: usize, slots_max: usize) -> Self {
@@ -44,18 +49,19 @@ impl Window {
     }
 
     /// Waits for room for another read. `None` means that the consumer has gone.
-    pub(super) fn open_slot(&self) -> Option<SlotId> {
+    pub(super) fn open_slot(&self, reader_bytes: usize) -> Option<SlotId> {
         let mut state = self.wait(|state| {
             state.slots.is_empty()
-                || (state.slots.len() < self.slots_max && state.bytes < self.bytes_max)
+                || (state.slots.len() < self.slots_max && state.bytes + reader_bytes < self.bytes_max)
         })?;
-        state.slots.push_back(Slot::default());
+        state.slots.push_back(Slot { reader_bytes, ..Slot::default() });
+        state.bytes += reader_bytes;
         Some(SlotId(state.first + state.slots.len() - 1))
     }
 
     /// Waits for room for a block, and breaks if the consumer has gone.
-    pub(super) fn push(&self, SlotId(id): SlotId, block: RecordBatch) -> ControlFlow<()> {
-        let bytes = block.get_array_memory_size();
+    pub(super) fn push(&self, SlotId(id): SlotId, (block, bytes): (RecordBatch, usize), reader_bytes: usize) -> ControlFlow<()> {
+        let bytes = bytes.max(BLOCK_BYTES_MIN);
         // The block that the consumer needs next always gets in, or later slots could starve it.
         let is_needed = |state: &State| id == state.first && state.slots[0].blocks.is_empty();
         let Some(mut state) =
@@ -65,7 +71,8 @@ impl Window {
         };
         let index = id - state.first;
         state.slots[index].blocks.push_back((block, bytes));
-        state.bytes += bytes;
+        state.bytes += bytes + reader_bytes;
+        state.bytes -= std::mem::replace(&mut state.slots[index].reader_bytes, reader_bytes);
         wake_consumer(state);
         ControlFlow::Continue(())
     }
@@ -75,6 +82,8 @@ impl Window {
         let index = id - state.first;
         if let Some(slot) = state.slots.get_mut(index) {
             slot.outcome = Some(outcome);
+            state.bytes -= std::mem::take(&mut slot.reader_bytes);
+            self.room.notify_all();
         }
         wake_consumer(state);
     }

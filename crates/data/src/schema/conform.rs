@@ -17,12 +17,11 @@ use crate::error::quoted;
 use crate::text::{parse_f64, to_text};
 use crate::{Error, Result};
 
-/// Checks that each column of `from` that `to` has widens to its type there, and returns their positions.
-pub(crate) fn check_widens(from: &Schema, to: &Schema) -> Result<Vec<usize>> {
+/// Checks that each column of `from` that `to` has widens to its type there.
+pub(crate) fn check_widens(from: &Schema, to: &Schema) -> Result<()> {
     let wanted: HashMap<_, _> =
         to.fields().iter().map(|field| (field.name(), field.data_type())).collect();
-    let mut columns = Vec::new();
-    for (position, field) in from.fields().iter().enumerate() {
+    for field in from.fields() {
         let (found, Some(&wanted)) = (field.data_type(), wanted.get(field.name())) else {
             continue;
         };
@@ -34,9 +33,8 @@ pub(crate) fn check_widens(from: &Schema, to: &Schema) -> Result<Vec<usize>> {
                 "column {name} is {found}, which does not widen to {wanted}"
             )));
         }
-        columns.push(position);
     }
-    Ok(columns)
+    Ok(())
 }
 
 /// Matches columns by name. One that the batch lacks is null.

@@ -97,6 +97,11 @@ impl Union {
         Ok(())
     }
 
+    /// Counts a file that has none of the columns, which are therefore null there.
+    pub(crate) fn add_rows_without_columns(&mut self) {
+        self.schemas += 1;
+    }
+
     pub(crate) fn finish(self) -> SchemaRef {
         let fields = self.columns.into_iter().map(|Column { field, schemas, .. }| {
             if schemas < self.schemas { field.with_nullable(true) } else { field }

@@ -1,27 +1,24 @@
 //! [`Footer`]: what a Parquet file says about itself.
 
-use std::ops::{Range, RangeBounds};
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use arrow::ipc::convert::try_schema_from_ipc_buffer;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
-use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
 
+use super::hints::with_better_times;
 use crate::error::quoted;
 use crate::input::Source;
 use crate::panics::without_panic;
 use crate::schema::repeated_name;
 use crate::{Error, Result};
 
-const MAGIC: &[u8] = b"PAR1";
+pub(crate) const MAGIC: &[u8] = b"PAR1";
 /// The footer's length and the magic bytes.
 const TAIL_BYTES: u64 = 8;
 /// Most footers fit, so that one request is enough.
@@ -32,37 +29,45 @@ const FOOTER_BYTES_MAX: u64 = 256 * 1024 * 1024;
 /// A footer whose counts are not negative and whose byte ranges lie in the file.
 #[derive(Debug)]
 pub(crate) struct Footer {
-    pub(super) metadata: ArrowReaderMetadata,
+    metadata: ArrowReaderMetadata,
+    digest: u32,
 }
 
 impl Footer {
     pub(crate) async fn read(source: &Source) -> Result<Self> {
-        let parsed = fetch(source)
-            .await
-            .and_then(|bytes| without_panic(|| parse(&bytes, source.object.size)));
-        parsed.map_err(|error| error.at(&source.object))
+        let (bytes, digest) = fetch(source).await?;
+        Ok(Self { metadata: without_panic(|| parse(&bytes, source.object.size))?, digest })
+    }
+
+    /// A checksum of the end of the file: the footer's statistics, and some of the data.
+    pub(crate) fn digest(&self) -> u32 {
+        self.digest
+    }
+
+    pub(crate) fn memory_size(&self) -> usize {
+        self.metadata().memory_size()
+    }
+
+    pub(super) fn metadata(&self) -> &ParquetMetaData {
+        self.metadata.metadata()
     }
 
     pub(crate) fn schema(&self) -> &SchemaRef {
         self.metadata.schema()
     }
 
-    pub(crate) fn rows(&self) -> u64 {
-        self.group_rows().sum()
-    }
-
-    pub(crate) fn group_rows(&self) -> impl Iterator<Item = u64> {
-        self.groups().iter().map(|group| group.num_rows().unsigned_abs())
+    pub(crate) fn group_rows(&self) -> Vec<u64> {
+        self.groups().iter().map(|group| group.num_rows().unsigned_abs()).collect()
     }
 
     pub(super) fn groups(&self) -> &[RowGroupMetaData] {
-        self.metadata.metadata().row_groups()
+        self.metadata().row_groups()
     }
 
-    /// For each top-level column, an estimate of what it takes in memory in these row groups.
-    pub(crate) fn decoded_bytes(&self, groups: impl RangeBounds<usize>) -> Vec<u64> {
+    /// For each top-level column, an estimate of what it takes in memory.
+    pub(crate) fn decoded_bytes(&self) -> Vec<u64> {
         let mut sizes = vec![0_u64; self.schema().fields().len()];
-        for group in &self.groups()[(groups.start_bound().cloned(), groups.end_bound().cloned())] {
+        for group in self.groups() {
             for (leaf, chunk) in group.columns().iter().enumerate() {
                 if let Some(size) = sizes.get_mut(group.schema_descr().get_column_root_idx(leaf)) {
                     *size = size.saturating_add(decoded_bytes(chunk));
@@ -73,7 +78,7 @@ impl Footer {
     }
 }
 
-fn decoded_bytes(chunk: &ColumnChunkMetaData) -> u64 {
+pub(super) fn decoded_bytes(chunk: &ColumnChunkMetaData) -> u64 {
     let (width, contents) = match chunk.column_type() {
         PhysicalType::BOOLEAN => (1, 0),
         PhysicalType::INT32 | PhysicalType::FLOAT => (4, 0),
@@ -88,22 +93,23 @@ fn decoded_bytes(chunk: &ColumnChunkMetaData) -> u64 {
 
 /// Where a column chunk lies, unless the footer's numbers are impossible.
 pub(super) fn chunk_range(chunk: &ColumnChunkMetaData) -> Option<Range<u64>> {
-    let start =
-        u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())).ok()?;
+    // Some writers give 0 for a dictionary that is not there.
+    let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
+    let start = u64::try_from(dictionary.unwrap_or(chunk.data_page_offset())).ok()?;
     Some(start..start + u64::try_from(chunk.compressed_size()).ok()?)
 }
 
-async fn fetch(source: &Source) -> Result<Bytes> {
+async fn fetch(source: &Source) -> Result<(Bytes, u32)> {
     let size = source.object.size;
     let end = source.fetch(size.saturating_sub(FIRST_FETCH_BYTES)..size).await?;
     let Some((before, &[a, b, c, d, ref magic @ ..])) = end.split_last_chunk::<8>() else {
-        return Err(not_parquet(source, &end));
+        return Err(not_parquet(&end));
     };
     if magic == b"PARE" {
         return Err(Error::refused("encrypted Parquet is not supported; decrypt the file first"));
     }
     if magic != MAGIC {
-        return Err(not_parquet(source, &source.fetch(0..MAGIC.len() as u64).await?));
+        return Err(not_parquet(&source.fetch(0..MAGIC.len() as u64).await?));
     }
     let length = u64::from(u32::from_le_bytes([a, b, c, d]));
     if length + TAIL_BYTES > size {
@@ -115,32 +121,22 @@ async fn fetch(source: &Source) -> Result<Bytes> {
             FOOTER_BYTES_MAX >> 20
         )));
     }
-    match before.len().checked_sub(length as usize) {
-        Some(start) => Ok(end.slice(start..before.len())),
-        None => source.fetch(size - TAIL_BYTES - length..size - TAIL_BYTES).await,
-    }
+    let footer = match before.len().checked_sub(length as usize) {
+        Some(start) => end.slice(start..before.len()),
+        None => source.fetch(size - TAIL_BYTES - length..size - TAIL_BYTES).await?,
+    };
+    Ok((footer, crc32fast::hash(&end)))
 }
 
-/// A file that was meant to be Parquet is broken. Any other is the wrong input.
-fn not_parquet(source: &Source, start: &[u8]) -> Error {
-    let url = source.object.url.to_ascii_lowercase();
-    if start.starts_with(MAGIC) || start.is_empty() && url.ends_with(".parquet") {
-        Error::failed(
-            "the Parquet file is truncated: it has no footer; copy it again, or wait until it is written",
-        )
-    } else if url.ends_with(".parquet") {
-        Error::failed(
-            "not a Parquet file, despite its name; replace it, or leave it out of the input",
-        )
+fn not_parquet(start: &[u8]) -> Error {
+    Error::failed(if MAGIC.starts_with(&start[..start.len().min(MAGIC.len())]) {
+        "the Parquet file is truncated: it has no footer; copy it again, or wait until it is written"
     } else {
-        Error::refused(
-            "not a Parquet file, and only Parquet is supported as input; \
-             convert it, or choose files with a glob such as '*.parquet'",
-        )
-    }
+        "not a Parquet file, despite its name; replace it, or leave it out of the input"
+    })
 }
 
-fn parse(bytes: &[u8], file_size: u64) -> Result<Footer> {
+fn parse(bytes: &[u8], file_size: u64) -> Result<ArrowReaderMetadata> {
     let mut metadata = ParquetMetaDataReader::decode_metadata(bytes).map_err(damaged)?;
     let mut rows: i64 = 0;
     for (index, group) in metadata.row_groups().iter().enumerate() {
@@ -183,36 +179,13 @@ fn parse(bytes: &[u8], file_size: u64) -> Result<Footer> {
         )
     };
     let metadata = load(false).or_else(|_| load(true)).map_err(damaged)?;
-    let metadata = with_written_zones(&metadata).unwrap_or(metadata);
+    let metadata = with_better_times(&metadata).unwrap_or(metadata);
     match repeated_name(metadata.schema().fields().iter().map(|field| field.name().as_str())) {
         Some(name) => {
             Err(Error::failed(format!("two columns are named {}; rename one", quoted(name))))
         }
-        None => Ok(Footer { metadata }),
+        None => Ok(metadata),
     }
-}
-
-/// pyarrow stores seconds as milliseconds. The decoder then ignores the column's hint, and its zone with it.
-fn with_written_zones(read: &ArrowReaderMetadata) -> Option<ArrowReaderMetadata> {
-    let fields = read.schema().fields();
-    fields.iter().find(|field| matches!(field.data_type(), DataType::Timestamp(_, Some(_))))?;
-    let key_values = read.metadata().file_metadata().key_value_metadata()?;
-    let hint = key_values.iter().find(|pair| pair.key == ARROW_SCHEMA_META_KEY)?.value.as_ref()?;
-    let written = try_schema_from_ipc_buffer(&STANDARD.decode(hint).ok()?).ok()?;
-
-    let rezoned = fields.iter().map(|field| {
-        match (field.data_type(), written.field_with_name(field.name()).map(Field::data_type)) {
-            (DataType::Timestamp(unit, Some(_)), Ok(DataType::Timestamp(_, zone @ Some(_)))) => {
-                Arc::new(
-                    field.as_ref().clone().with_data_type(DataType::Timestamp(*unit, zone.clone())),
-                )
-            }
-            _ => field.clone(),
-        }
-    });
-    let rezoned = Some(rezoned.collect::<Fields>()).filter(|rezoned| rezoned != fields)?;
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(rezoned)));
-    ArrowReaderMetadata::try_new(read.metadata().clone(), options).ok()
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

@@ -1,0 +1,180 @@
+//! Decompresses raw Snappy.
+//!
+//! Prose compresses to elements of a few bytes, literals and copies in no pattern that a processor can
+//! predict. The `snap` crate branches on each. Here both kinds are one move of fixed size from a chosen
+//! address.
+
+use std::hint::select_unpredictable;
+
+use super::varint;
+
+/// The bytes moved for a short element, whatever its length. What is too much is written over later.
+const MOVE_BYTES: usize = 16;
+
+/// What a tag byte says about its element.
+#[derive(Clone, Copy)]
+#[repr(C, align(8))]
+struct Tag {
+    /// The bits of the following two bytes that belong to a copy's distance.
+    distance_mask: u16,
+    distance_high: u16,
+    /// The shortest distance at which one move will do: out of reach if the element is not short.
+    distance_min: u32,
+}
+
+static TAGS: [(Tag, u8); 256] = {
+    let mut tags = [(Tag { distance_mask: 0, distance_high: 0, distance_min: 0 }, 0); 256];
+    let mut byte = 0;
+    while byte < 256 {
+        let (length, distance_mask, distance_high) = match byte & 3 {
+            0 => ((byte >> 2) + 1, 0, 0),
+            1 => ((byte >> 2 & 7) + 4, 0xff, (byte >> 5 << 8) as u16),
+            _ => ((byte >> 2) + 1, 0xffff, 0),
+        };
+        let distance_min = match byte & 3 {
+            _ if length > MOVE_BYTES => u32::MAX,
+            0 => 0,
+            3 => u32::MAX,
+            _ => length as u32,
+        };
+        tags[byte] = (Tag { distance_mask, distance_high, distance_min }, length as u8);
+        byte += 1;
+    }
+    tags
+};
+
+/// Fills all of `output`, or fails.
+pub(super) fn decompress(mut input: &[u8], output: &mut [u8]) -> Option<()> {
+    if varint(&mut input)? != output.len() as u64 {
+        return None;
+    }
+    let (mut read, mut written) = (0, 0);
+    while read < input.len() {
+        (read, written) = short_elements(input, output, read, written);
+        (read, written) = any_element(input, output, read, written)?;
+    }
+    (written == output.len()).then_some(())
+}
+
+/// Goes on until an element is long or invalid, or either end is near. It leaves some input.
+#[allow(unsafe_code)]
+#[inline(never)]
+fn short_elements(
+    input: &[u8],
+    output: &mut [u8],
+    mut read: usize,
+    mut written: usize,
+) -> (usize, usize) {
+    // A tag, a literal of 64 bytes, and the next tag.
+    let read_end = input.len().saturating_sub(66);
+    let written_end = output.len().saturating_sub(MOVE_BYTES);
+    let (from, to) = (input.as_ptr(), output.as_mut_ptr());
+    let mut byte = usize::from(input[read]);
+    while read < read_end && written < written_end {
+        // SAFETY: more than 66 bytes of input follow `read`, and more than `MOVE_BYTES` of output follow
+        // `written`. No access reaches further, and a copy starts at most `written` bytes back.
+        unsafe {
+            let (tag, length) = TAGS[byte & 255];
+            let body = from.add(read + 1);
+            let distance = u16::from_le(body.cast::<u16>().read_unaligned()) & tag.distance_mask;
+            let distance = usize::from(distance | tag.distance_high);
+            if distance < tag.distance_min as usize || distance > written {
+                break;
+            }
+            let (is_literal, literal_bytes, copy_bytes) = (byte & 3 == 0, (byte >> 2) + 1, byte & 3);
+            // Loading both candidates for the next tag keeps the choice off the path to the load.
+            let after_literal = body.add(literal_bytes).read_volatile();
+            let after_copy = body.add(copy_bytes).read_volatile();
+            let source = select_unpredictable(is_literal, body, to.add(written - distance));
+            let bytes = source.cast::<[u8; MOVE_BYTES]>().read();
+            to.add(written).cast::<[u8; MOVE_BYTES]>().write(bytes);
+            written += usize::from(length);
+            read += 1 + select_unpredictable(is_literal, literal_bytes, copy_bytes);
+            byte = select_unpredictable(is_literal, after_literal.into(), after_copy.into());
+        }
+    }
+    (read, written)
+}
+
+fn any_element(
+    input: &[u8],
+    output: &mut [u8],
+    read: usize,
+    written: usize,
+) -> Option<(usize, usize)> {
+    let (&byte, mut rest) = input[read..].split_first()?;
+    let mut number = |length: usize| {
+        let bytes = rest.split_off(..length)?.iter();
+        Some(bytes.rfold(0, |number, &byte| number << 8 | usize::from(byte)))
+    };
+    let (tag, length) = TAGS[usize::from(byte)];
+    let mut length = usize::from(length);
+    if byte & 3 == 0 {
+        if length > 60 {
+            length = number(length - 60)?.checked_add(1)?;
+        }
+        output[written..].get_mut(..length)?.copy_from_slice(rest.split_off(..length)?);
+    } else {
+        let distance = number(1 << ((byte & 3) - 1))? | usize::from(tag.distance_high);
+        let start = written.checked_sub(distance).filter(|&start| start < written)?;
+        let run = output.get_mut(start..written + length)?;
+        // A copy longer than its distance repeats itself.
+        let mut filled = distance;
+        while filled < run.len() {
+            let step = filled.min(run.len() - filled);
+            run.copy_within(..step, filled);
+            filled += step;
+        }
+    }
+    Some((input.len() - rest.len(), written + length))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Noise, runs, and repeats from near and far.
+    fn sample(random: &mut fastrand::Rng) -> Vec<u8> {
+        let (mut bytes, longest) = (vec![], random.choice([4, 20, 300]).unwrap());
+        for _ in 0..random.usize(..400) {
+            let length = random.usize(1..longest);
+            if bytes.is_empty() || random.bool() {
+                bytes.extend((0..length).map(|_| random.u8(..)));
+            } else {
+                let reach = random.choice([2, 9, 40, 70_000]).unwrap().min(bytes.len());
+                let distance = random.usize(1..=reach);
+                (0..length).for_each(|_| bytes.push(bytes[bytes.len() - distance]));
+            }
+        }
+        bytes
+    }
+
+    fn ours(input: &[u8], length: usize) -> Option<Vec<u8>> {
+        let mut output = vec![0xaa; length];
+        decompress(input, &mut output).map(|()| output)
+    }
+
+    #[test]
+    fn it_agrees_with_the_snap_crate_on_valid_and_damaged_input() {
+        for seed in 0..300 {
+            let random = &mut fastrand::Rng::with_seed(seed);
+            let plain = sample(random);
+            let mut stored = snap::raw::Encoder::new().compress_vec(&plain).unwrap();
+            assert!(ours(&stored, plain.len()).as_ref() == Some(&plain), "seed {seed}");
+            assert!(ours(&stored[..stored.len() - 1], plain.len()).is_none(), "seed {seed}");
+            for _ in 0..3 {
+                let position = random.usize(..stored.len());
+                stored[position] = random.u8(..);
+                let mut expected = vec![0; plain.len()];
+                let length = snap::raw::Decoder::new().decompress(&stored, &mut expected);
+                let expected = (length == Ok(plain.len())).then_some(expected);
+                assert!(ours(&stored, plain.len()) == expected, "seed {seed}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_copy_may_have_a_distance_of_four_bytes() {
+        assert_eq!(ours(&[5, 4, b'a', b'b', 11, 2, 0, 0, 0], 5).unwrap(), b"ababa");
+    }
+}
