@@ -7,13 +7,14 @@ use futures::TryStreamExt;
 use object_store::path::Path as StorePath;
 use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
 
-use super::{Location, Object, Stores};
+use super::{Location, Object, Partition, Stores};
 use crate::{Error, Result};
 
 /// The files of some inputs, each pinned to the version that was seen.
 #[derive(Debug, Clone)]
 pub struct Listing {
     objects: Vec<Object>,
+    partitions: Vec<Partition>,
     pub(crate) stores: Stores,
 }
 
@@ -26,7 +27,8 @@ impl Listing {
         if inputs.is_empty() {
             return Err(Error::refused("no input was given; name a file, a folder or a glob"));
         }
-        let mut listing = Self { objects: Vec::new(), stores: Stores::default() };
+        let mut listing =
+            Self { objects: Vec::new(), partitions: Vec::new(), stores: Stores::default() };
         for input in inputs {
             if input.local_root.is_none() {
                 listing.stores.add(&input.store.url, input.store.client.clone())?;
@@ -34,6 +36,9 @@ impl Listing {
             let mut files = files_of(input).await.map_err(|error| error.at(input))?;
             files.sort_by(|a, b| a.location.cmp(&b.location));
             listing.objects.extend(files.iter().map(|meta| input.store.object(meta)));
+            let partition =
+                |meta: &ObjectMeta| Partition::of(input.root.as_ref(), meta.location.as_ref());
+            listing.partitions.extend(files.iter().map(partition));
         }
         Ok(listing)
     }
@@ -41,6 +46,11 @@ impl Listing {
     /// The files, in reading order.
     pub fn objects(&self) -> &[Object] {
         &self.objects
+    }
+
+    /// The `key=value` folders of each of the files.
+    pub(crate) fn partitions(&self) -> &[Partition] {
+        &self.partitions
     }
 }
 
