@@ -1,5 +1,6 @@
 //! The second pass over text: arrays of the types that the first pass found.
 
+use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -12,6 +13,7 @@ use arrow::error::ArrowError;
 
 use super::row::{Kind, Names, Rows, Value};
 use super::scalar::{Scalars, scalars};
+use crate::error::quoted;
 use crate::schema::{cast_exactly, list_item, map_parts};
 use crate::{Error, Result};
 
@@ -24,14 +26,14 @@ const BATCH_VALUES: usize = 256 * 1024;
 pub(crate) struct BatchReader<'a> {
     rows: Box<dyn Rows + 'a>,
     schema: SchemaRef,
-    columns: Members,
+    columns: Builders,
     rows_max: usize,
 }
 
 impl<'a> BatchReader<'a> {
     pub(crate) fn new(mut rows: Box<dyn Rows + 'a>, schema: SchemaRef) -> Result<Self> {
         rows.header()?;
-        let columns = Members::new(schema.fields()).map_err(cannot_build)?;
+        let columns = Builders::new(schema.fields()).map_err(cannot_build)?;
         let rows_max = (BATCH_VALUES / schema.flattened_fields().len().max(1)).clamp(1, BATCH_ROWS);
         Ok(Self { rows, schema, columns, rows_max })
     }
@@ -42,11 +44,12 @@ impl<'a> BatchReader<'a> {
             && bytes < BATCH_TEXT_BYTES
             && let Some(row) = self.rows.next()?
         {
-            match row.kind() {
+            let pushed = match row.kind() {
                 Kind::Array => self.columns.push_cells(row),
                 _ => self.columns.push_object(Some(row)),
-            }
+            };
             (count, bytes) = (count + 1, bytes + row.text().len());
+            pushed.map_err(|misfit| self.rows.error(&misfit.to_string()))?;
         }
         if count == 0 {
             return Ok(None);
@@ -63,15 +66,49 @@ fn cannot_build(cause: ArrowError) -> Error {
     Error::arrow("turn the answer into columns", cause)
 }
 
-struct Members {
+/// A value that its column cannot hold. The builders are of no further use after one.
+#[derive(Debug)]
+pub(crate) struct Misfit {
+    /// From the innermost name to the column's.
+    path: Vec<String>,
+    problem: String,
+}
+
+impl Misfit {
+    #[cold]
+    fn new(text: Option<&str>, data_type: &DataType) -> Box<Self> {
+        let problem = match text {
+            Some(text) => format!("holds {}, which does not fit {data_type}", quoted(text)),
+            None => "has no value, but is not nullable".to_owned(),
+        };
+        Box::new(Self { path: Vec::new(), problem })
+    }
+
+    fn within(mut self: Box<Self>, name: &str) -> Box<Self> {
+        self.path.push(name.to_owned());
+        self
+    }
+}
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path: Vec<&str> = self.path.iter().rev().map(String::as_str).collect();
+        write!(f, "column {} {}", quoted(&path.join(".")), self.problem)
+    }
+}
+
+type Pushed = Result<(), Box<Misfit>>;
+
+/// The arrays of the columns, or of the members of a struct, as they grow.
+pub(crate) struct Builders {
     names: Names,
     /// Each with the number of the last object that had it.
     columns: Vec<(Column, u64)>,
     objects: u64,
 }
 
-impl Members {
-    fn new(fields: &Fields) -> Result<Self, ArrowError> {
+impl Builders {
+    pub(crate) fn new(fields: &Fields) -> Result<Self, ArrowError> {
         let mut members = Self { names: Names::default(), columns: Vec::new(), objects: 0 };
         for field in fields {
             members.names.add(field.name());
@@ -80,37 +117,64 @@ impl Members {
         Ok(members)
     }
 
-    fn push_cells(&mut self, row: Value<'_>) {
-        for ((column, _), cell) in self.columns.iter_mut().zip(row.items()) {
-            column.push(Some(cell));
-        }
+    fn push_cells(&mut self, row: Value<'_>) -> Pushed {
+        let mut cells = self.columns.iter_mut().zip(row.items());
+        cells.try_for_each(|((column, _), cell)| column.push(Some(cell)))
     }
 
-    fn push_object(&mut self, object: Option<Value<'_>>) {
+    /// Adds `text` to one column. An error shows it as it was `written`.
+    #[inline]
+    pub(crate) fn push_cell(
+        &mut self,
+        position: usize,
+        text: Option<&str>,
+        written: &str,
+    ) -> Pushed {
+        let (column, _) = &mut self.columns[position];
+        let fits = match &mut column.shape {
+            _ if text.is_none() && !column.is_nullable => false,
+            Shape::Scalar(scalars) => scalars.push(text),
+            _ => text.is_none() && column.push_nested(None).is_ok(),
+        };
+        if fits {
+            return Ok(());
+        }
+        Err(Misfit::new(text.and(Some(written)), &column.data_type)
+            .within(self.names.name(position)))
+    }
+
+    /// Keys that are not among the columns are passed over.
+    pub(crate) fn push_object(&mut self, object: Option<Value<'_>>) -> Pushed {
         self.objects += 1;
-        if let Some(object) = object {
-            let mut likely = 0;
-            for (key, value) in object.members() {
-                let Some(position) = self.names.find(key.text(), likely) else { continue };
-                let (column, last_object) = &mut self.columns[position];
-                column.push(Some(value));
-                (*last_object, likely) = (self.objects, position + 1);
+        let mut likely = 0;
+        for (key, value) in object.into_iter().flat_map(Value::members) {
+            let Some(position) = self.names.find(key.text(), likely) else { continue };
+            let (column, last_object) = &mut self.columns[position];
+            if *last_object == self.objects {
+                let problem = "appears twice in one object".to_owned();
+                return Err(Box::new(Misfit { path: vec![key.text().to_owned()], problem }));
+            }
+            column.push_present(Some(value)).map_err(|misfit| misfit.within(key.text()))?;
+            (*last_object, likely) = (self.objects, position + 1);
+        }
+        for (position, (column, last_object)) in self.columns.iter_mut().enumerate() {
+            if *last_object != self.objects {
+                let pushed =
+                    if object.is_some() { column.push_present(None) } else { column.push(None) };
+                pushed.map_err(|misfit| misfit.within(self.names.name(position)))?;
             }
         }
-        for (column, _) in
-            self.columns.iter_mut().filter(|(_, last_object)| *last_object != self.objects)
-        {
-            column.push(None);
-        }
+        Ok(())
     }
 
-    fn finish(&mut self) -> Result<Vec<ArrayRef>, ArrowError> {
+    pub(crate) fn finish(&mut self) -> Result<Vec<ArrayRef>, ArrowError> {
         self.columns.iter_mut().map(|(column, _)| column.finish()).collect()
     }
 }
 
 struct Column {
     data_type: DataType,
+    is_nullable: bool,
     shape: Shape,
     /// Of a nested column.
     nulls: NullBufferBuilder,
@@ -120,7 +184,7 @@ struct Column {
 
 enum Shape {
     Scalar(Box<dyn Scalars>),
-    Struct(Fields, Members),
+    Struct(Fields, Builders),
     List(FieldRef, Box<Column>),
     Map {
         entries: FieldRef,
@@ -136,7 +200,7 @@ impl Column {
         let data_type = field.data_type();
         let child = |field| Self::new(field).map(Box::new);
         let shape = match data_type {
-            DataType::Struct(fields) => Shape::Struct(fields.clone(), Members::new(fields)?),
+            DataType::Struct(fields) => Shape::Struct(fields.clone(), Builders::new(fields)?),
             DataType::Map(entries, is_sorted) if let Some((key, value)) = map_parts(data_type) => {
                 Shape::Map {
                     entries: entries.clone(),
@@ -152,46 +216,68 @@ impl Column {
         };
         Ok(Self {
             data_type: data_type.clone(),
+            is_nullable: field.is_nullable(),
             shape,
             nulls: NullBufferBuilder::new(0),
             lengths: Vec::new(),
         })
     }
 
+    /// Adds a value whose parent is not null, so that a null here is one that counts.
     #[inline]
-    fn push(&mut self, value: Option<Value<'_>>) {
-        let value = value.filter(|value| value.kind() != Kind::Null);
-        match &mut self.shape {
-            Shape::Scalar(scalars) => scalars.push(value.map(Value::text)),
-            _ => self.push_nested(value),
+    fn push_present(&mut self, value: Option<Value<'_>>) -> Pushed {
+        if !self.is_nullable && value.is_none_or(|value| value.kind() == Kind::Null) {
+            return Err(Misfit::new(None, &self.data_type));
         }
+        self.push(value)
     }
 
-    fn push_nested(&mut self, value: Option<Value<'_>>) {
-        // Only an empty cell can be other than nested here.
-        let value = value.filter(|value| matches!(value.kind(), Kind::Array | Kind::Object));
+    #[inline]
+    fn push(&mut self, value: Option<Value<'_>>) -> Pushed {
+        let value = value.filter(|value| value.kind() != Kind::Null);
+        let Shape::Scalar(scalars) = &mut self.shape else { return self.push_nested(value) };
+        if scalars.push(value.map(Value::text)) || value.is_some_and(is_empty_cell) {
+            return Ok(());
+        }
+        Err(Misfit::new(value.map(Value::text), &self.data_type))
+    }
+
+    fn push_nested(&mut self, value: Option<Value<'_>>) -> Pushed {
+        let value = value.filter(|&value| !is_empty_cell(value));
+        let fits = |value: Value<'_>| match (&self.shape, &self.data_type) {
+            (_, DataType::FixedSizeList(_, length)) => {
+                value.kind() == Kind::Array && Ok(value.items().count()) == usize::try_from(*length)
+            }
+            (Shape::List(..), _) => value.kind() == Kind::Array,
+            _ => value.kind() == Kind::Object,
+        };
+        if !value.is_none_or(fits) {
+            return Err(Misfit::new(value.map(Value::text), &self.data_type));
+        }
         self.nulls.append(value.is_some());
+        let mut length = 0;
         match (&mut self.shape, &self.data_type) {
             (Shape::Scalar(_), _) => {}
-            (Shape::Struct(_, members), _) => members.push_object(value),
+            (Shape::Struct(_, members), _) => return members.push_object(value),
             (Shape::List(_, items), DataType::FixedSizeList(_, length)) if value.is_none() => {
-                (0..*length).for_each(|_| items.push(None));
+                return (0..*length).try_for_each(|_| items.push(None));
             }
             (Shape::List(_, items), _) => {
-                let pushed = value
-                    .into_iter()
-                    .flat_map(Value::items)
-                    .inspect(|&item| items.push(Some(item)));
-                self.lengths.push(pushed.count());
+                for item in value.into_iter().flat_map(Value::items) {
+                    items.push_present(Some(item))?;
+                    length += 1;
+                }
             }
             (Shape::Map { keys, values, .. }, _) => {
-                let pushed = value.into_iter().flat_map(Value::members).inspect(|&(key, value)| {
-                    keys.push(Some(key));
-                    values.push(Some(value));
-                });
-                self.lengths.push(pushed.count());
+                for (key, value) in value.into_iter().flat_map(Value::members) {
+                    keys.push(Some(key))?;
+                    values.push_present(Some(value))?;
+                    length += 1;
+                }
             }
         }
+        self.lengths.push(length);
+        Ok(())
     }
 
     fn finish(&mut self) -> Result<ArrayRef, ArrowError> {
@@ -231,4 +317,9 @@ impl Column {
             cast_exactly(&array, &self.data_type)
         }
     }
+}
+
+/// It is null in any column that cannot hold empty text.
+fn is_empty_cell(value: Value<'_>) -> bool {
+    value.kind() == Kind::Cell && value.text().is_empty()
 }

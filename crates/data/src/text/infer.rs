@@ -2,7 +2,9 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 
-use super::number::{Number, parse_f64, parse_non_finite, parse_small_integer};
+use super::number::{
+    Number, parse_f64, parse_non_finite, parse_plain_fraction, parse_small_integer,
+};
 use super::row::Kind;
 use super::scalar::parse_boolean;
 use super::time::Moment;
@@ -18,14 +20,14 @@ const NANOS: u8 = 1 << 7;
 
 /// The types that are still possible. Text always is.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Evidence {
+pub(crate) struct Evidence {
     possible: u8,
     /// JSON strings are text, unless the column was sent as strings that stood for another type.
     strings_may_be: u8,
 }
 
 impl Evidence {
-    pub(super) fn new(input: Option<&DataType>) -> Self {
+    pub(crate) fn new(input: Option<&DataType>) -> Self {
         let strings_may_be = match input {
             Some(input) if input.is_floating() => FLOAT,
             Some(input) if input.is_temporal() => DATE | LOCAL | ZONED | MICROS | NANOS,
@@ -35,7 +37,7 @@ impl Evidence {
     }
 
     #[inline]
-    pub(super) fn observe(&mut self, kind: Kind, text: &str) {
+    pub(crate) fn observe(&mut self, kind: Kind, text: &str) {
         if self.possible != 0 {
             self.possible &= match kind {
                 Kind::String if parse_non_finite(text).is_some() => FLOAT & self.strings_may_be,
@@ -45,7 +47,21 @@ impl Evidence {
         }
     }
 
-    pub(super) fn data_type(self) -> DataType {
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.possible &= other.possible;
+    }
+
+    /// Whether no further value can change the type.
+    #[inline]
+    pub(crate) fn is_settled(self) -> bool {
+        self.possible == 0
+    }
+
+    pub(crate) fn settle_on_text(&mut self) {
+        self.possible = 0;
+    }
+
+    pub(crate) fn data_type(self) -> DataType {
         let allows = |types: u8| self.possible & types != 0;
         let unit = if allows(MICROS) { TimeUnit::Microsecond } else { TimeUnit::Nanosecond };
         let candidates = [
@@ -71,6 +87,8 @@ fn types_holding(text: &str) -> u8 {
     let only_if = |condition: bool, types: u8| if condition { types } else { 0 };
     if parse_small_integer(text).is_some() {
         INTEGER | FLOAT
+    } else if parse_plain_fraction(text).is_some() {
+        FLOAT
     } else if Number::parse(text).is_some_and(Number::looks_whole) {
         // What is too long for an integer is an id, even where a float happens to hold it.
         text.parse::<i64>().map_or(0, |_| INTEGER | only_if(parse_f64(text).is_some(), FLOAT))

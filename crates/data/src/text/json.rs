@@ -2,6 +2,7 @@
 
 use std::io::BufRead;
 
+use super::find::find_any;
 use super::lines::Lines;
 use super::number::Number;
 use super::row::{Kind, Row, Rows, Value};
@@ -37,12 +38,8 @@ impl<R: BufRead> Rows for JsonRows<R> {
                         return Ok(Some(self.row.root(&self.lines.record)));
                     }
                     Ok(()) => format!("text follows the object at byte {}", parser.at + 1),
-                    Err(Flaw::Expected(what)) => {
-                        format!("expected {what} at byte {}", parser.at + 1)
-                    }
-                    Err(Flaw::TooDeep) => {
-                        format!("it is nested deeper than the limit of {DEPTH_MAX} levels")
-                    }
+                    Err(flaw @ Flaw::Expected(_)) => format!("{flaw} at byte {}", parser.at + 1),
+                    Err(flaw @ Flaw::TooDeep) => flaw.to_string(),
                 },
                 Some(_) => "it is not a JSON object".to_owned(),
             };
@@ -58,8 +55,21 @@ impl<R: BufRead> Rows for JsonRows<R> {
     }
 }
 
-enum Flaw {
+/// Splits the object that starts at `at` into `row`. Returns where it ends, or else where it goes wrong.
+pub(crate) fn parse_object(text: &str, at: usize, row: &mut Row) -> Result<usize, (usize, Flaw)> {
+    row.clear();
+    let mut parser = Parser { line: text, at, row };
+    match parser.value(0) {
+        Ok(()) => Ok(parser.at),
+        Err(flaw) => Err((parser.at, flaw)),
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Flaw {
+    #[error("expected {0}")]
     Expected(&'static str),
+    #[error("it is nested deeper than the limit of {DEPTH_MAX} levels")]
     TooDeep,
 }
 
@@ -135,13 +145,11 @@ impl Parser<'_> {
         let (bytes, start) = (self.line.as_bytes(), self.at);
         let (mut end, mut has_escapes) = (start + 1, false);
         loop {
-            if end >= bytes.len() {
-                return Err(Flaw::Expected("a string that ends on its line"));
-            }
-            match bytes[end] {
-                b'"' => break,
-                b'\\' => (end, has_escapes) = (end + 2, true),
-                _ => end += 1,
+            end = find_any(bytes, end, [b'"', b'\\', b'\n']);
+            match bytes.get(end) {
+                Some(b'"') => break,
+                Some(b'\\') => (end, has_escapes) = (end + 2, true),
+                _ => return Err(Flaw::Expected("a string that ends on its line")),
             }
         }
         if has_escapes {

@@ -6,7 +6,7 @@ use crate::error::excerpt;
 use crate::{Error, Result};
 
 /// Stops a command that never ends its line, or its quote, from taking all memory.
-const RECORD_BYTES_MAX: usize = 64 * 1024 * 1024;
+pub(crate) const RECORD_BYTES_MAX: usize = 64 * 1024 * 1024;
 
 pub(super) struct Lines<R> {
     input: R,

@@ -1,4 +1,4 @@
-//! CSV and JSON Lines.
+//! CSV and JSON Lines as commands answer them, and the parsers and builders that text files share.
 //!
 //! Both are split into the same [`Rows`]. A first pass, [`survey`], settles the types, and a second,
 //! [`BatchReader`], builds the arrays. Arrow's own readers would not do: they cannot tell null from empty
@@ -6,6 +6,7 @@
 
 mod build;
 mod csv;
+mod find;
 mod infer;
 mod json;
 mod lines;
@@ -17,10 +18,12 @@ mod survey;
 mod time;
 mod write;
 
-pub(crate) use build::BatchReader;
+pub(crate) use build::{BatchReader, Builders, Misfit};
 pub(crate) use csv::CsvRows;
-pub(crate) use json::JsonRows;
+pub(crate) use find::find_any;
+pub(crate) use json::{JsonRows, parse_object};
+pub(crate) use lines::RECORD_BYTES_MAX;
 pub(crate) use number::parse_f64;
-pub(crate) use row::Rows;
-pub(crate) use survey::survey;
+pub(crate) use row::{COLUMNS_MAX, Kind, Row, Rows, Value};
+pub(crate) use survey::{Cells, Survey, survey};
 pub(crate) use write::{RowWriter, csv_can_hold, csv_header, json_can_hold, to_text};

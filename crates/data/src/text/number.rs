@@ -109,6 +109,29 @@ pub(super) fn parse_small_integer(text: &str) -> Option<i64> {
     if digits.is_empty() { Some(sign * value) } else { None }
 }
 
+/// A number like `-12.5`, with at most the digits that programs print and a size that keeps them: its
+/// digits as an integer, and how many of them follow the point.
+#[inline]
+pub(super) fn parse_plain_fraction(text: &str) -> Option<(u64, usize)> {
+    let bytes = text.as_bytes();
+    let bytes = bytes.strip_prefix(b"-").unwrap_or(bytes);
+    if bytes.len() > FLOAT_PRINTED_DIGITS + 1 {
+        return None;
+    }
+    let (mut digits, mut point) = (0, 0);
+    for (at, &byte) in bytes.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + u64::from(byte - b'0'),
+            b'.' if point == 0 && at > 0 => point = at,
+            _ => return None,
+        }
+    }
+    let is_plain = (1..FLOAT_SAFE_DIGITS).contains(&point)
+        && point + 1 < bytes.len()
+        && (bytes[0] != b'0' || point == 1);
+    is_plain.then(|| (digits, bytes.len() - point - 1))
+}
+
 /// Any whole number, `517.0` and `1e3` included.
 #[inline]
 pub(super) fn parse_integer<T: TryFrom<i128>>(text: &str) -> Option<T> {
@@ -129,7 +152,26 @@ pub(super) fn parse_non_finite(text: &str) -> Option<f64> {
 }
 
 /// A float, unless the text has digits that a float would lose.
+#[inline]
 pub(crate) fn parse_f64(text: &str) -> Option<f64> {
+    const POWERS: [f64; FLOAT_PRINTED_DIGITS] = [
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
+    ];
+    let size = match parse_plain_fraction(text) {
+        // Both are exact as floats, so the quotient is rounded only once.
+        Some((digits, places)) if digits < 1 << f64::MANTISSA_DIGITS => {
+            digits as f64 / POWERS[places]
+        }
+        Some(_) => return text.parse().ok(),
+        None => match parse_small_integer(text) {
+            Some(whole) => whole.abs() as f64,
+            None => return parse_any_f64(text),
+        },
+    };
+    Some(if text.starts_with('-') { -size } else { size })
+}
+
+fn parse_any_f64(text: &str) -> Option<f64> {
     let Some(number) = Number::parse(text) else { return parse_non_finite(text) };
     let value: f64 = text.parse().ok().filter(|value: &f64| value.is_finite())?;
     // Digits that are noise in a fraction are the point of a long integer.

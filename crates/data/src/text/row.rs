@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::{Error, Result};
 
 /// Counts nested members too. More is a sign of data in the place of names.
-pub(super) const COLUMNS_MAX: usize = 10_000;
+pub(crate) const COLUMNS_MAX: usize = 10_000;
 
 /// Records of text, one at a time.
 pub(crate) trait Rows {
@@ -21,7 +21,7 @@ pub(crate) trait Rows {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Null,
     /// Text that does not say what it is: a CSV field or a JSON key.
     Cell,
@@ -34,7 +34,7 @@ pub(super) enum Kind {
 
 /// The values of a record, parents before their children. Its memory is reused for the next record.
 #[derive(Debug, Default)]
-pub(super) struct Row {
+pub(crate) struct Row {
     pub(super) tokens: Vec<Token>,
     /// The text of the values that had escapes.
     pub(super) unescaped: String,
@@ -78,7 +78,7 @@ impl Row {
         self.tokens[index].text.end = text_end;
     }
 
-    pub(super) fn root<'a>(&'a self, record: &'a str) -> Value<'a> {
+    pub(crate) fn root<'a>(&'a self, record: &'a str) -> Value<'a> {
         Value { record, row: self, index: 0 }
     }
 }
@@ -99,7 +99,7 @@ impl<'a> Value<'a> {
 
     /// The contents of a string or a cell, and the source of anything else.
     #[inline]
-    pub(super) fn text(self) -> &'a str {
+    pub(crate) fn text(self) -> &'a str {
         let token = &self.row.tokens[self.index];
         &(if token.is_unescaped { &self.row.unescaped } else { self.record })[token.text.clone()]
     }
@@ -136,6 +136,10 @@ impl Names {
         self.positions.insert(name.to_owned(), self.names.len());
         self.names.push(name.to_owned());
         self.names.len() - 1
+    }
+
+    pub(super) fn name(&self, position: usize) -> &str {
+        &self.names[position]
     }
 
     /// Keys mostly come in the same order on every line, so `likely` is tried before the hash table.

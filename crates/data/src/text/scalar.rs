@@ -14,12 +14,12 @@ use super::row::Kind;
 use super::time::{Moment, parse_duration, parse_time_of_day};
 
 /// Both passes use it, so the second never meets a value that the first judged differently.
-pub(super) trait Scalars {
+pub(super) trait Scalars: Send {
     /// Whether a value that is not null keeps its meaning in this type.
     fn fits(&self, kind: Kind, text: &str) -> bool;
 
-    /// Adds a value. One that does not fit can only be an empty cell, and becomes null.
-    fn push(&mut self, text: Option<&str>);
+    /// Adds a value. One that cannot be read as this type adds a null, and returns false.
+    fn push(&mut self, text: Option<&str>) -> bool;
 
     /// Takes the array, which may still need a cast that cannot change a value.
     fn finish(&mut self) -> ArrayRef;
@@ -69,6 +69,11 @@ pub(super) fn scalars(data_type: &DataType) -> Option<Box<dyn Scalars>> {
             parsed::<Decimal256Type>(to, move |text| decimal(text, all, scale))
         }
         Date32 => parsed::<Date32Type>(to, |text| Moment::parse(text)?.days()),
+        Date64 => parsed::<Date64Type>(to, |text| {
+            Some(i64::from(Moment::parse(text)?.days()?) * 86_400_000)
+        }),
+        Time32(Second) => parsed::<Time32SecondType>(to, |text| parse_time_of_day(text, Second)),
+        Timestamp(Second, ref zone) => timestamps::<TimestampSecondType>(to, zone.is_some()),
         Time32(Millisecond) => {
             parsed::<Time32MillisecondType>(to, |text| parse_time_of_day(text, Millisecond))
         }
@@ -118,7 +123,7 @@ fn timestamps<T: ArrowTimestampType>(data_type: &DataType, has_zone: bool) -> Bo
 
 fn parsed<T: ArrowPrimitiveType>(
     data_type: &DataType,
-    parse: impl Fn(&str) -> Option<T::Native> + 'static,
+    parse: impl Fn(&str) -> Option<T::Native> + Send + 'static,
 ) -> Box<dyn Scalars> {
     let builder = PrimitiveBuilder::<T>::with_capacity(0).with_data_type(data_type.clone());
     Box::new(Parsed { builder, parse })
@@ -129,7 +134,7 @@ struct Parsed<T: ArrowPrimitiveType, F> {
     parse: F,
 }
 
-impl<T: ArrowPrimitiveType, F: Fn(&str) -> Option<T::Native>> Scalars for Parsed<T, F> {
+impl<T: ArrowPrimitiveType, F: Fn(&str) -> Option<T::Native> + Send> Scalars for Parsed<T, F> {
     fn fits(&self, kind: Kind, text: &str) -> bool {
         // In JSON a string is not a number, except where a number would be invalid or be rounded.
         let is_quoted_number = kind == Kind::String
@@ -138,8 +143,10 @@ impl<T: ArrowPrimitiveType, F: Fn(&str) -> Option<T::Native>> Scalars for Parsed
         !is_quoted_number && (self.parse)(text).is_some()
     }
 
-    fn push(&mut self, text: Option<&str>) {
-        self.builder.append_option(text.and_then(&self.parse));
+    fn push(&mut self, text: Option<&str>) -> bool {
+        let value = text.and_then(&self.parse);
+        self.builder.append_option(value);
+        value.is_some() == text.is_some()
     }
 
     fn finish(&mut self) -> ArrayRef {
@@ -152,8 +159,9 @@ impl Scalars for StringBuilder {
         matches!(kind, Kind::Cell | Kind::String)
     }
 
-    fn push(&mut self, text: Option<&str>) {
+    fn push(&mut self, text: Option<&str>) -> bool {
         self.append_option(text);
+        true
     }
 
     fn finish(&mut self) -> ArrayRef {
@@ -166,8 +174,10 @@ impl Scalars for BooleanBuilder {
         kind != Kind::String && parse_boolean(text).is_some()
     }
 
-    fn push(&mut self, text: Option<&str>) {
-        self.append_option(text.and_then(parse_boolean));
+    fn push(&mut self, text: Option<&str>) -> bool {
+        let value = text.and_then(parse_boolean);
+        self.append_option(value);
+        value.is_some() == text.is_some()
     }
 
     fn finish(&mut self) -> ArrayRef {
@@ -194,8 +204,10 @@ impl Scalars for Bytes {
         matches!(kind, Kind::Cell | Kind::String) && self.decode(text).is_some()
     }
 
-    fn push(&mut self, text: Option<&str>) {
-        self.builder.append_option(text.and_then(|text| self.decode(text)));
+    fn push(&mut self, text: Option<&str>) -> bool {
+        let value = text.and_then(|text| self.decode(text));
+        self.builder.append_option(value.as_ref());
+        value.is_some() == text.is_some()
     }
 
     fn finish(&mut self) -> ArrayRef {
@@ -210,8 +222,9 @@ impl Scalars for Nulls {
         false
     }
 
-    fn push(&mut self, _: Option<&str>) {
+    fn push(&mut self, text: Option<&str>) -> bool {
         self.0 += 1;
+        text.is_none()
     }
 
     fn finish(&mut self) -> ArrayRef {

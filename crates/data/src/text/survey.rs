@@ -31,6 +31,69 @@ pub(crate) fn survey(rows: &mut dyn Rows, input: &Schema) -> Result<SchemaRef> {
     Ok(Arc::new(Schema::new(columns.finish())))
 }
 
+/// What has been seen in files. That of two stretches of rows merges into what one pass over both sees.
+pub(crate) struct Survey {
+    columns: Members,
+    budget: usize,
+}
+
+/// What has been seen in one column of a CSV file.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Cells {
+    pub(crate) evidence: Evidence,
+    pub(crate) values: u64,
+    /// Cells such as `None`, which are null among numbers and text otherwise.
+    pub(crate) words: u64,
+    pub(crate) bytes: u64,
+}
+
+impl Default for Cells {
+    fn default() -> Self {
+        Self { evidence: Evidence::new(None), values: 0, words: 0, bytes: 0 }
+    }
+}
+
+impl Default for Survey {
+    fn default() -> Self {
+        Self { columns: Members::new(Fields::empty()), budget: COLUMNS_MAX }
+    }
+}
+
+impl Survey {
+    pub(crate) fn of_cells<'a>(
+        rows: u64,
+        columns: impl IntoIterator<Item = (&'a str, Cells)>,
+    ) -> Result<Self, String> {
+        let mut survey = Self::default();
+        survey.columns.objects = rows;
+        for (name, cells) in columns {
+            let position = survey.columns.add(name, &mut survey.budget)?;
+            let (column, _) = &mut survey.columns.columns[position];
+            (column.evidence, column.scalars) = (cells.evidence, cells.values);
+            (column.words, column.bytes) = (cells.words, cells.bytes);
+        }
+        Ok(survey)
+    }
+
+    pub(crate) fn observe(&mut self, object: Value<'_>) -> Result<(), String> {
+        self.columns.observe_object(object, &mut self.budget)
+    }
+
+    pub(crate) fn merge(&mut self, later: Self) -> Result<(), String> {
+        self.columns.merge(later.columns, &mut self.budget)
+    }
+
+    /// About how much memory each column takes as an array.
+    pub(crate) fn sizes(&self) -> impl Iterator<Item = (&str, u64)> {
+        let rows = self.columns.objects;
+        self.columns.columns.iter().map(move |(column, _)| (&*column.name, column.size(rows)))
+    }
+
+    pub(crate) fn finish(self) -> Fields {
+        self.columns.finish()
+    }
+}
+
 /// The columns of the rows, or the members of the objects in one column.
 struct Members {
     input: Fields,
@@ -47,7 +110,7 @@ impl Members {
 
     fn add(&mut self, name: &str, budget: &mut usize) -> Result<usize, String> {
         *budget = budget.checked_sub(1).ok_or_else(|| {
-            format!("the answer has more than the limit of {COLUMNS_MAX} different keys; put data in values, not keys")
+            format!("there are more than the limit of {COLUMNS_MAX} different keys; put data in values, not keys")
         })?;
         self.columns.push((Column::new(name, self.input.find(name).map(|(_, field)| field)), 0));
         Ok(self.names.add(name))
@@ -82,6 +145,18 @@ impl Members {
         Ok(())
     }
 
+    fn merge(&mut self, later: Self, budget: &mut usize) -> Result<(), String> {
+        self.objects += later.objects;
+        for (likely, (column, _)) in later.columns.into_iter().enumerate() {
+            let position = match self.names.find(&column.name, likely) {
+                Some(position) => position,
+                None => self.add(&column.name, budget)?,
+            };
+            self.columns[position].0.merge(column, budget)?;
+        }
+        Ok(())
+    }
+
     fn finish(self) -> Fields {
         self.columns.into_iter().map(|(column, _)| column.finish(self.objects)).collect()
     }
@@ -97,6 +172,10 @@ struct Column {
     scalars: u64,
     /// A quoted empty field is empty text in a text column, and null in any other.
     empty_cells: u64,
+    /// See [`Cells::words`].
+    words: u64,
+    /// Of the text of the scalars.
+    bytes: u64,
     arrays: u64,
     objects: u64,
     items: Option<Box<Items>>,
@@ -134,6 +213,8 @@ impl Column {
             evidence: Evidence::new(data_type),
             scalars: 0,
             empty_cells: 0,
+            words: 0,
+            bytes: 0,
             arrays: 0,
             objects: 0,
             items: None,
@@ -165,6 +246,7 @@ impl Column {
             return;
         }
         self.scalars += 1;
+        self.bytes += text.len() as u64;
         self.evidence.observe(kind, text);
         if self.fit.as_ref().is_some_and(|fit| !fit.fits(kind, text)) {
             self.fit = None;
@@ -208,6 +290,46 @@ impl Column {
         }
     }
 
+    /// Only for columns without an input type, which therefore hold no maps.
+    fn merge(&mut self, later: Self, budget: &mut usize) -> Result<(), String> {
+        self.evidence.merge(later.evidence);
+        self.scalars += later.scalars;
+        self.words += later.words;
+        self.bytes += later.bytes;
+        self.arrays += later.arrays;
+        self.objects += later.objects;
+        if let Some(later) = later.items {
+            let items = self.items.get_or_insert_with(|| {
+                let column = Column::new(&later.column.name, None);
+                Box::new(Items { column, count: 0, length: None })
+            });
+            items.count += later.count;
+            items.column.merge(later.column, budget)?;
+        }
+        if let Some(Contents::Struct(later)) = later.contents.map(|contents| *contents) {
+            let empty = || Box::new(Contents::Struct(Members::new(Fields::empty())));
+            if let Contents::Struct(members) = self.contents.get_or_insert_with(empty).as_mut() {
+                members.merge(later, budget)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn size(&self, places: u64) -> u64 {
+        let items = self.items.as_ref().map_or(0, |items| items.column.size(items.count));
+        let members = match self.contents.as_deref() {
+            Some(Contents::Struct(members)) => {
+                members.columns.iter().map(|(member, _)| member.size(places)).sum()
+            }
+            _ => 0,
+        };
+        let own = match self.evidence.data_type().primitive_width() {
+            Some(width) => places * width as u64,
+            None => places * size_of::<i32>() as u64 + self.bytes,
+        };
+        own + items + members
+    }
+
     /// `places` is how often a value could have been there. The rest were null or missing.
     fn finish(mut self, places: u64) -> Field {
         let data_type = self.data_type();
@@ -228,6 +350,7 @@ impl Column {
     fn data_type(&mut self) -> DataType {
         let input = self.input.as_ref().map_or(&DataType::Null, |field| field.data_type());
         match (self.scalars > 0, self.items.take(), self.contents.take()) {
+            (false, None, None) if self.words > 0 => DataType::Utf8,
             (false, None, None) => input.clone(),
             (true, None, None) if self.fit.is_none() => self.evidence.data_type(),
             (true, None, None) => match (input, &self.distinct) {

@@ -40,6 +40,7 @@ impl Moment {
         })
     }
 
+    #[inline]
     pub(super) fn count(self, unit: TimeUnit) -> Option<i64> {
         divide_exactly(self.nanos, nanos_per(unit))
     }
@@ -75,12 +76,15 @@ pub(super) fn format_duration(count: i64, unit: TimeUnit) -> String {
 
 /// Arrow's parsers drop what follows the nanoseconds.
 fn has_excess_digits(text: &str) -> bool {
-    text.bytes()
-        .skip_while(|&byte| byte != b'.')
-        .skip(1)
-        .take_while(u8::is_ascii_digit)
-        .skip(9)
-        .any(|digit| digit != b'0')
+    text.len() > ".123456789".len()
+        && text.contains('.')
+        && text
+            .bytes()
+            .skip_while(|&byte| byte != b'.')
+            .skip(1)
+            .take_while(u8::is_ascii_digit)
+            .skip(9)
+            .any(|digit| digit != b'0')
 }
 
 fn nanos_per(unit: TimeUnit) -> i128 {
@@ -92,7 +96,12 @@ fn nanos_per(unit: TimeUnit) -> i128 {
     }
 }
 
+#[inline]
 fn divide_exactly<T: TryFrom<i128>>(nanos: i128, step: i128) -> Option<T> {
-    let count = nanos / step;
+    // Dividing 128 bits is several times slower.
+    let count = match (i64::try_from(nanos), i64::try_from(step)) {
+        (Ok(nanos), Ok(step)) => (nanos / step).into(),
+        _ => nanos / step,
+    };
     if count * step == nanos { count.try_into().ok() } else { None }
 }
