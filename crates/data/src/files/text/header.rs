@@ -185,7 +185,7 @@ pub(super) fn find_table(
     if let Some(units) =
         row_of_units(rest).filter(|_| options.header.is_none() && options.nulls.is_none())
     {
-        let problem = "it seems to hold units or more names, which would turn the numbers below into text; remove it, or set the text option header=true to read it as data";
+        let problem = "it seems to hold units or more names, which would turn the numbers below into text; remove it, or set the text option nulls if they stand for no value, or header=true to read it as data";
         return Err(Error::refused(Flaw::new(units.start, problem).describe(text, 1)));
     }
     // Some programs end every row with a delimiter, but not the header.
@@ -252,7 +252,7 @@ fn doubt_about_header(
     })
 }
 
-/// The first row, if it has no number, and has words above several columns of numbers.
+/// The first row, if it has no number, and has words above numbers: several, or nothing else.
 fn row_of_units(rows: &[Line]) -> Option<&Line> {
     let (first, below) =
         rows.split_first().filter(|(first, below)| below.len() >= 3 && !first.has_number())?;
@@ -270,7 +270,9 @@ fn row_of_units(rows: &[Line]) -> Option<&Line> {
             && values.peek().is_some()
             && values.all(|cell| is_number(cell))
     };
-    (first.cells.iter().enumerate().filter(is_unit).count() > 1).then_some(first)
+    let units = first.cells.iter().enumerate().filter(is_unit).count();
+    let is_alone = first.filled() == 1 && first.cells.len() > 2;
+    (units > 1 || (units == 1 && is_alone)).then_some(first)
 }
 
 fn table(reading: &Reading, names: Vec<String>, required: usize, options: &TextOptions) -> Table {

@@ -68,6 +68,7 @@ fn headers() {
             ("a,b\nx,1\ny,2\nTotal,3\n", "totals=skip", "a Utf8: x, y | b Int64: 1, 2"),
             ("a,b\nx,1\ny,2\nTotal,3\n", "totals=keep", "a Utf8: x, y, Total | b Int64: 1, 2, 3"),
             ("a,b\nTotal,1\ny,2\nTotal,3\n", "", "a Utf8: Total, y, Total | b Int64: 1, 2, 3"),
+            ("a,b,c\n,kg,\nx,1,2\nx,1,2\nx,1,2\n", "", "error: line 2 *units"),
             ("tags\na;b\nc;d\n", "", "tags Utf8: a;b, c;d"),
             ("a\n1\n\"\"\n\n2\n", "", "a Int64: 1, ~, 2"),
         ],
