@@ -4,6 +4,7 @@
 
 mod fleet;
 mod journal;
+mod loader;
 mod planner;
 mod service;
 
@@ -19,6 +20,10 @@ enum Measurement {
     FleetChurn { machines: u64 },
     /// Events and commits a second on SQLite
     Journal { writers: u32 },
+    /// The loader's speed and memory over a folder, with so many milliseconds added to each request
+    Epochs { shuffle_rows: usize, delay_ms: u64, folder: std::path::PathBuf },
+    /// The time to the loader's first batch of so many small files
+    SmallFiles { count: i64, shuffle_rows: usize, delay_ms: u64 },
     /// The price of the plan for a case file, and the time that it takes
     Planner { case: std::path::PathBuf },
     /// The rate of so many no-op function tasks on two workers
@@ -45,6 +50,8 @@ async fn measure() -> anyhow::Result<()> {
     let figures = match Measurement::parse() {
         Measurement::FleetPass { machines } => fleet::pass(machines)?,
         Measurement::FleetChurn { machines } => fleet::churn(machines)?,
+        Measurement::Epochs { shuffle_rows, delay_ms, folder } => loader::epochs(&folder, shuffle_rows, delay_ms).await?,
+        Measurement::SmallFiles { count, shuffle_rows, delay_ms } => loader::small_files(count, shuffle_rows, delay_ms).await?,
         Measurement::Planner { case } => planner::measure(&case)?,
         Measurement::Journal { writers } => journal::measure(writers).await?,
         Measurement::Throughput { tasks } => service::throughput(tasks).await?,

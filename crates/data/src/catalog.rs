@@ -8,9 +8,9 @@ use arrow::datatypes::Schema;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use crate::cores::{Cores, core_count};
-use crate::files::{Columns, Layout};
-use crate::input::Source;
-use crate::{Error, Listing, Result};
+use crate::files::{Columns, Layout, TextFile};
+use crate::input::{Partition, Source};
+use crate::{Error, Listing, Result, TextOptions};
 
 /// With 50 ms for a request, 10,000 files take 4 seconds.
 const REMOTE_FILES_AT_ONCE: usize = 128;
@@ -24,6 +24,7 @@ pub(crate) struct Catalog {
     pub(crate) files: Vec<File>,
     /// The columns that the caller named, which spares text the inferring of types.
     given: Option<Arc<Schema>>,
+    text: TextOptions,
     memory: usize,
     /// The layouts opened last, and their bytes.
     kept: Mutex<(VecDeque<(Arc<Layout>, usize)>, usize)>,
@@ -32,6 +33,7 @@ pub(crate) struct Catalog {
 #[derive(Debug)]
 pub(crate) struct File {
     pub(crate) source: Source,
+    pub(crate) partition: Partition,
     /// The rows that a shard takes, if not all.
     pub(crate) cut: Option<Range<u64>>,
     facts: OnceLock<Facts>,
@@ -49,8 +51,14 @@ pub(crate) struct Facts {
 }
 
 impl File {
-    pub(crate) fn new(source: Source) -> Self {
-        Self { source, cut: None, facts: OnceLock::new(), layout: Default::default() }
+    pub(crate) fn new(source: Source, partition: Partition) -> Self {
+        Self { source, partition, cut: None, facts: OnceLock::new(), layout: Default::default() }
+    }
+
+    /// Spares a shard's file the scan that the whole data set has had.
+    pub(crate) fn set_scanned(&mut self, text: TextFile) {
+        let (group_rows, layout) = (text.group_rows(), Some(Arc::new(Layout::Text(text))));
+        self.facts = Facts { group_rows, digest: 0, layout }.into();
     }
 
     pub(crate) fn known(&self) -> Option<&Facts> {
@@ -77,13 +85,13 @@ impl File {
 
 impl Catalog {
     pub(crate) fn new(files: Vec<File>, given: Option<Arc<Schema>>, memory: usize) -> Self {
-        Self { files, given, memory, kept: Mutex::default() }
+        Self { files, given, text: TextOptions::default(), memory, kept: Mutex::default() }
     }
 
     pub(crate) fn of(listing: &Listing, given: Option<Arc<Schema>>, memory: usize) -> Result<Self> {
-        let sources = listing.objects().iter().map(|object| listing.stores.source(object));
-        let files = sources.map(|source| source.map(File::new)).collect::<Result<_>>()?;
-        Ok(Self::new(files, given, memory))
+        let files = listing.objects().iter().zip(listing.partitions());
+        let files = files.map(|(object, partition)| Ok(File::new(listing.stores.source(object)?, partition.clone())));
+        Ok(Self { text: listing.text.clone(), ..Self::new(files.collect::<Result<_>>()?, given, memory) })
     }
 
     pub(crate) fn is_remote(&self) -> bool {
@@ -136,7 +144,7 @@ impl Catalog {
     }
 
     async fn open(&self, file: &File, cores: &Cores) -> Result<(Arc<Layout>, Columns)> {
-        let opened = Layout::open(&file.source, self.given.as_deref(), cores).await;
+        let opened = Layout::open(&file.source, &self.text, self.given.as_deref(), cores).await;
         let opened = opened.map_err(|error| error.at(&file.source.object))?;
         let layout = Arc::new(opened.layout);
         let spare_bytes = layout.spare_bytes();

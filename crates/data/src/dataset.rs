@@ -9,7 +9,8 @@ use futures::TryStreamExt;
 
 use crate::catalog::{Catalog, File};
 use crate::error::quoted;
-use crate::files::Columns;
+use crate::files::{Columns, TextColumns};
+use crate::input::partition_schema;
 use crate::loader::MEMORY_DEFAULT;
 use crate::schema::{Leniency, Union, repeated_name};
 use crate::shard::{Piece, shard_sizes};
@@ -56,18 +57,30 @@ impl DatasetBuilder {
         }
         let catalog = Arc::new(Catalog::of(&listing, None, self.memory.unwrap_or(MEMORY_DEFAULT))?);
         let mut table = Table::new(&self.columns);
+        let (mut text, mut text_files) = (TextColumns::default(), Vec::new());
         let mut opened = pin!(catalog.clone().open_all());
+        let mut rows = 0_u64;
         while let Some((index, columns)) = opened.try_next().await? {
-            let object = &catalog.files[index].source.object;
+            let (file, object) = (&catalog.files[index], &listing.objects()[index]);
             match columns {
                 Columns::Typed(schema, bytes) => table.add(&schema, &bytes, object)?,
+                Columns::Text(columns) => {
+                    text.merge(*columns).map_err(|error| error.at(object))?;
+                    text_files.push(object);
+                }
+            }
+            rows = group_rows(file).fold(rows, u64::saturating_add);
+            if i64::try_from(rows).is_err() {
+                return Err(Error::failed("it claims an impossible number of rows").at(object));
             }
         }
-        let mut rows = catalog.files.iter().flat_map(group_rows);
-        let rows = rows.try_fold(0_i64, |sum, rows| sum.checked_add_unsigned(rows)).ok_or_else(|| {
-            Error::failed("the files together claim an impossible number of rows")
-        })? as u64;
-        let (schema, decoded_bytes) = table.finish()?;
+        if let [first, others @ ..] = &text_files[..] {
+            let (sizes, schema) = (text.decoded_bytes(), text.finish()?);
+            let bytes = schema.fields().iter().map(|field| sizes.get(field.name()).copied().unwrap_or(0));
+            let origin = format!("{first}{}", if others.is_empty() { "" } else { " and the other text files" });
+            table.add(&schema, &bytes.collect::<Vec<_>>(), &origin)?;
+        }
+        let (schema, decoded_bytes) = table.finish(&partition_schema(listing.partitions()), rows)?;
         Ok(Dataset { listing, catalog, schema, rows, decoded_bytes })
     }
 }
@@ -108,13 +121,22 @@ impl<'a> Table<'a> {
         })
     }
 
-    fn finish(self) -> Result<(SchemaRef, u64)> {
-        let schema = self.union.finish();
+    /// A column of the files wins over a folder's of the same name.
+    fn finish(mut self, folders: &Schema, rows: u64) -> Result<(SchemaRef, u64)> {
+        /// A guess at what a folder's value takes in each row.
+        const FOLDER_VALUE_BYTES: u64 = 12;
+        let mut known: Vec<_> = self.names.keys().cloned().collect();
+        known.sort_by_key(|name| self.names[name]);
+        let mut fields = self.union.finish().fields().to_vec();
+        for field in folders.fields().iter().filter(|field| !self.names.contains_key(field.name())) {
+            known.push(field.name().clone());
+            fields.push(field.clone());
+            self.decoded_bytes = self.decoded_bytes.saturating_add(rows.saturating_mul(FOLDER_VALUE_BYTES));
+        }
+        let schema = Arc::new(Schema::new(fields));
         if self.chosen.is_empty() {
             return Ok((schema, self.decoded_bytes));
         }
-        let mut known: Vec<_> = self.names.keys().cloned().collect();
-        known.sort_by_key(|name| self.names[name]);
         let fields = self.chosen.iter().map(|name| match schema.fields().find(name) {
             Some((_, field)) => Ok(field.clone()),
             None => Err(unknown_column(&known, name)),

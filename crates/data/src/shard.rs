@@ -5,7 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::File;
-use crate::input::Stores;
+use crate::files::{Layout, TextFile};
+use crate::input::{Partition, Stores};
 use crate::{Object, Result};
 
 /// Consecutive rows of a data set. It names its files and their versions, so another process can read it.
@@ -19,19 +20,39 @@ pub struct Shard {
 pub(crate) struct Piece {
     #[serde(flatten)]
     pub(crate) object: Object,
-    /// Counted from the start of the file. `None` is all of them.
+    /// Counted from the start of the file, or of `text`. `None` is all of them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) rows: Option<Range<u64>>,
+    /// For text: how to read it, and the groups that hold the rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    text: Option<TextFile>,
+    #[serde(default, skip_serializing_if = "Partition::is_empty")]
+    partition: Partition,
 }
 
 impl Piece {
-    pub(crate) fn of(file: &File, rows: Range<u64>) -> Self {
-        Self { object: file.source.object.clone(), rows: Some(rows) }
+    pub(crate) fn of(file: &File, mut rows: Range<u64>) -> Self {
+        let mut text = None;
+        if let Some(facts) = file.known()
+            && let Some(Layout::Text(whole)) = facts.layout.as_deref()
+        {
+            let (mut groups, mut before, mut start) = (0..0, 0, 0);
+            for count in &facts.group_rows {
+                if start + count <= rows.start {
+                    (groups.start, before) = (groups.start + 1, start + count);
+                }
+                groups.end += usize::from(start < rows.end);
+                start += count;
+            }
+            (text, rows) = (Some(whole.only(groups)), rows.start - before..rows.end - before);
+        }
+        Self { object: file.source.object.clone(), rows: Some(rows), text, partition: file.partition.clone() }
     }
 
     pub(crate) fn file(&self, stores: &Stores) -> Result<File> {
-        let mut file = File::new(stores.source(&self.object)?);
+        let mut file = File::new(stores.source(&self.object)?, self.partition.clone());
         file.cut = self.rows.clone();
+        self.text.iter().for_each(|text| file.set_scanned(text.clone()));
         Ok(file)
     }
 }
@@ -39,7 +60,7 @@ impl Piece {
 impl Shard {
     /// All rows of one file, however many they turn out to be.
     pub fn whole(object: Object) -> Self {
-        Self { pieces: vec![Piece { object, rows: None }] }
+        Self { pieces: vec![Piece { object, rows: None, text: None, partition: Partition::default() }] }
     }
 
     /// How many rows it has. That of [`Shard::whole`] is not known, and reads as 0.

@@ -8,7 +8,7 @@ use object_store::path::Path as StorePath;
 use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
 
 use super::{Location, Object, Partition, Stores};
-use crate::{Error, Result};
+use crate::{Error, Result, TextOptions};
 
 /// The files of some inputs, each pinned to the version that was seen.
 #[derive(Debug, Clone)]
@@ -16,6 +16,7 @@ pub struct Listing {
     objects: Vec<Object>,
     partitions: Vec<Partition>,
     pub(crate) stores: Stores,
+    pub(crate) text: TextOptions,
 }
 
 impl Listing {
@@ -28,7 +29,7 @@ impl Listing {
             return Err(Error::refused("no input was given; name a file, a folder or a glob"));
         }
         let mut listing =
-            Self { objects: Vec::new(), partitions: Vec::new(), stores: Stores::default() };
+            Self { objects: Vec::new(), partitions: Vec::new(), stores: Stores::default(), text: TextOptions::default() };
         for input in inputs {
             if input.local_root.is_none() {
                 listing.stores.add(&input.store.url, input.store.client.clone())?;
@@ -41,6 +42,12 @@ impl Listing {
             listing.partitions.extend(files.iter().map(partition));
         }
         Ok(listing)
+    }
+
+    /// Says how to read the CSV and JSON files among them, where detection is not enough.
+    #[must_use]
+    pub fn with_text(self, text: TextOptions) -> Self {
+        Self { text, ..self }
     }
 
     /// The files, in reading order.

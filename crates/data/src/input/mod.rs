@@ -3,6 +3,7 @@
 mod listing;
 mod location;
 mod object;
+mod partitions;
 mod paths;
 mod pattern;
 mod source;
@@ -11,4 +12,5 @@ pub use listing::Listing;
 pub use location::Location;
 pub use object::Object;
 pub(crate) use object::Stores;
-pub(crate) use source::{LocalFile, Source};
+pub(crate) use partitions::{Partition, partition_schema};
+pub(crate) use source::Source;

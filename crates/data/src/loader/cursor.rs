@@ -47,7 +47,7 @@ impl Cursor {
     }
 
     fn decode(&mut self) -> Result<RecordBatch> {
-        let Opened { layout, read, piece, .. } = &self.opened;
+        let Opened { layout, read, piece, partition, .. } = &self.opened;
         let blocks = match &mut self.blocks {
             Some(blocks) => blocks,
             empty => {
@@ -62,7 +62,7 @@ impl Cursor {
                 "it does not hold the rows that were counted; replace the file, or leave it out of the input",
             )
         })?;
-        let rows = block.num_rows();
+        let (rows, block) = (block.num_rows(), partition.add_to(block, &read.schema)?);
         let schema = self.schema.get_or_insert_with(|| match self.view_bytes {
             0 => read.schema.clone(),
             _ => with_views_of(&block, &read.schema),

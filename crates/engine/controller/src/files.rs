@@ -7,7 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use neap_data::{Dataset, Format, Listing, Location, Object, Shard, decode_schema, encode_schema};
+use neap_data::{Dataset, Format, Listing, Location, Object, Shard, TextOptions, decode_schema, encode_schema};
 use neap_scheduler::{DataSource, Kept, Opaque, Plan, ShardPlan, StageSpec};
 use neap_types::{Time, describe};
 use sha2::{Digest, Sha256};
@@ -50,6 +50,7 @@ impl DataPlane for Files {
         }
         let Some(source) = stage.data() else { return Ok(()) };
         source.format.parse::<Format>().map_err(sentence)?;
+        TextOptions::of(&source.text).map_err(sentence)?;
         for input in locations(source).map_err(sentence)? {
             let (inner, outer) = match input.local_path() {
                 _ if input.covers(output) => ("output", "input"),
@@ -66,10 +67,8 @@ impl DataPlane for Files {
     }
 
     async fn plan(&self, source: &DataSource, slots: u64) -> Result<Plan, PlanError> {
-        let mut dataset = Dataset::open(Listing::of(&locations(source)?).await?).await?;
-        if !source.columns.is_empty() {
-            dataset = dataset.select(&source.columns)?;
-        }
+        let listing = Listing::of(&locations(source)?).await?.with_text(TextOptions::of(&source.text)?);
+        let dataset = Dataset::builder().columns(&source.columns).open(listing).await?;
         source.format.parse::<Format>()?.check(&dataset.schema())?;
         let size = Size {
             bytes: dataset.decoded_bytes(),

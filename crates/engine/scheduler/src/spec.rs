@@ -148,6 +148,9 @@ pub struct DataSource {
     pub inputs: Vec<String>,
     /// The columns to read, or all if empty.
     pub columns: Vec<String>,
+    /// How to read CSV and JSON inputs, where detection is not enough.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub text: BTreeMap<String, String>,
     /// The name of the format on the command's pipes.
     pub format: String,
     /// How many shards to cut; by default it follows the size and the workers.
@@ -192,6 +195,7 @@ impl StageSpec {
             (Source::Data(ours), Source::Data(theirs)) => first_change([
                 ("input", ours.inputs != theirs.inputs),
                 ("choice of columns", ours.columns != theirs.columns),
+                ("choice of text options", ours.text != theirs.text),
                 ("format", ours.format != theirs.format),
             ]),
             _ => Some("input"),
@@ -235,7 +239,7 @@ impl JobSpec {
     /// it may grow only by keys that are left out at their defaults.
     pub(crate) fn digest(&self) -> u64 {
         let stages = self.stages.iter().map(|stage| {
-            let data = stage.data().map(|data| (&data.inputs, &data.columns, &data.format));
+            let data = stage.data().map(|data| (&data.inputs, &data.columns, &data.text, &data.format));
             let count = if let Source::Count(count) = stage.source { count } else { 0 };
             let StageSpec { name, after, action, output, env, files, .. } = stage;
             (name, after, action, count, data, output, env, files)

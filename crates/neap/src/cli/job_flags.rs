@@ -49,6 +49,7 @@ fn data_source(base: &Path, inputs: &[String], args: &InputArgs) -> Result<Sourc
     Ok(Source::Data(DataSource {
         inputs: inputs.iter().map(ToString::to_string).collect(),
         columns: args.columns.clone(),
+        text: args.text.options()?.settings().clone(),
         format: args.format.unwrap_or(Format::Arrow).to_string(),
         shards: args.shards,
         batch_size: args.batch_size,

@@ -7,6 +7,7 @@ mod display;
 mod forecast;
 mod interrupts;
 mod job_flags;
+mod loading;
 mod programs;
 mod ready_work;
 mod service;
@@ -56,9 +57,8 @@ pub fn main_with(functions: crate::Functions) -> ExitCode {
         Command::Fleet(FleetCommand::Purge) => block_on(commands::fleet_purge::purge(&global)),
         Command::Status { job } => block_on(commands::status::status(&global, job)),
         Command::Logs(args) => block_on(commands::logs::logs(&global, args)),
-        Command::Data(DataCommand::Info { inputs }) => {
-            block_on(commands::data::info(&global, inputs))
-        }
+        Command::Data(DataCommand::Info(args)) => block_on(commands::data::info(&global, args)),
+        Command::Data(DataCommand::Bench(args)) => block_on(commands::data::bench(&global, args)),
         Command::Data(DataCommand::Cat(args)) => block_on(commands::data::cat(&global, args)),
         Command::Worker(args) => commands::worker::worker(&global, args),
         Command::Slot { scratch, channel, board } => {

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use neap_data::Format;
+use neap_data::{Format, TextOptions};
 use neap_scheduler::{Action, DataSource, Opaque, Source, StageSpec};
 use neap_types::Resources;
 use serde::Serialize;
@@ -34,6 +34,7 @@ pub struct Stage {
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Reading {
     columns: Vec<String>,
+    text: TextOptions,
     format: Option<Format>,
     shards: Option<u32>,
     batch_size: Option<usize>,
@@ -82,7 +83,7 @@ impl Stage {
         Self { count: Some(tasks), ..self }
     }
 
-    /// Adds a Parquet file, folder, glob or URL. The stage then has a task for each shard.
+    /// Adds a file, folder, glob or URL. The stage then has a task for each shard.
     pub fn input(mut self, input: impl Into<PathBuf>) -> Self {
         self.inputs.push(input.into());
         self
@@ -91,6 +92,12 @@ impl Stage {
     /// Reads only these columns of the input.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.reading.columns = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// How to read CSV and JSON inputs, where detection is not enough.
+    pub fn text(mut self, options: TextOptions) -> Self {
+        self.reading.text = options;
         self
     }
 
@@ -191,10 +198,11 @@ impl Stage {
             return Err(self.refuse("has an input, so it is cut by `shards`, not `count`"));
         }
         let inputs = paths::inputs(folder, &texts(&self.inputs)?)?;
-        let Reading { columns, format, shards, batch_size } = self.reading.clone();
+        let Reading { columns, text, format, shards, batch_size } = self.reading.clone();
         Ok(Source::Data(DataSource {
             inputs: inputs.iter().map(ToString::to_string).collect(),
             columns,
+            text: text.settings().clone(),
             format: format.unwrap_or(Format::Arrow).to_string(),
             shards,
             batch_size,

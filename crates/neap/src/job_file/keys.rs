@@ -48,6 +48,7 @@ pub(super) struct StageKeys {
     pub(super) shards: Option<u32>,
     pub(super) batch_size: Option<usize>,
     pub(super) columns: Option<Words>,
+    pub(super) text: Option<neap_data::TextOptions>,
     pub(super) resources: Option<Request>,
     pub(super) retries: Option<u32>,
     pub(super) timeout: Option<Length>,
@@ -66,7 +67,7 @@ pub(super) fn hint(key: &str) -> Option<String> {
             "it is the whole job's, so move it above the first [[stage]]".into()
         }
         "command" | "function" | "args" | "after" | "count" | "input" | "output" | "format"
-        | "shards" | "batch_size" | "columns" | "resources" | "retries" | "timeout" => {
+        | "shards" | "batch_size" | "columns" | "text" | "resources" | "retries" | "timeout" => {
             "it is a stage's, so move it under a [[stage]]".into()
         }
         "cpu" | "memory" | "gpu" => format!("put it in a stage's resources = {{ {key} = ... }}"),

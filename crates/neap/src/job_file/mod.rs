@@ -108,13 +108,14 @@ impl StageReader<'_> {
     }
 
     fn source(&self) -> Result<Source, SpecError> {
-        let StageKeys { input, count, format, shards, batch_size, columns, .. } = self.own;
+        let StageKeys { input, count, format, shards, batch_size, columns, text, .. } = self.own;
         let Some(input) = input else {
             let of_inputs = [
                 ("format", format.is_some()),
                 ("shards", shards.is_some()),
                 ("batch_size", batch_size.is_some()),
                 ("columns", columns.is_some()),
+                ("text", text.is_some()),
             ];
             return match of_inputs.into_iter().find(|&(_, is_given)| is_given) {
                 Some((key, _)) => {
@@ -133,6 +134,7 @@ impl StageReader<'_> {
         Ok(Source::Data(DataSource {
             inputs: inputs.iter().map(ToString::to_string).collect(),
             columns: columns.as_ref().map(Words::list).unwrap_or_default(),
+            text: text.as_ref().map(|text| text.settings().clone()).unwrap_or_default(),
             format: format.map_err(|error| self.error("format", error))?.to_string(),
             shards: *shards,
             batch_size: *batch_size,

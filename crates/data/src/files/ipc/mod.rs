@@ -89,8 +89,9 @@ impl IpcFile {
     }
 
     /// For each top-level column, an estimate of what it takes in memory, its dictionaries aside.
-    pub(crate) fn decoded_bytes(&self, group: usize) -> Vec<u64> {
-        self.groups[group].column_bytes.clone()
+    pub(crate) fn decoded_bytes(&self) -> Vec<u64> {
+        let sizes = |column: usize| self.groups.iter().map(move |group| group.column_bytes[column]);
+        (0..self.schema.fields().len()).map(|it| sizes(it).fold(0, u64::saturating_add)).collect()
     }
 
     pub(crate) fn memory_size(&self) -> usize {

@@ -67,11 +67,6 @@ impl TextFile {
         }
     }
 
-    /// An estimate, for all columns.
-    pub(crate) fn decoded_bytes(&self, group: usize) -> u64 {
-        self.groups.get(group).map_or(0, |group| group.decoded_bytes)
-    }
-
     /// A read starts at the start of its group, whichever rows it wants.
     pub(crate) fn spans(&self, read: &Read) -> Vec<Span> {
         self.groups.get(read.group).map(|group| group.bytes.clone()).into_iter().collect()

@@ -25,5 +25,5 @@ mod unpack;
 pub(crate) use columns::TextColumns;
 pub(crate) use file::TextFile;
 pub use options::TextOptions;
-pub(crate) use scan::{Scan, scan};
+pub(crate) use scan::scan;
 pub(crate) use sniff::has_text_extension;

@@ -87,9 +87,14 @@ impl TextOptions {
         self.set(key, value).map(|()| self)
     }
 
-    /// Whether nothing has been set.
-    pub fn is_empty(&self) -> bool {
-        self.written.is_empty()
+    /// Sets each of some keys to its value.
+    pub fn of<'a>(settings: impl IntoIterator<Item = (&'a String, &'a String)>) -> Result<Self> {
+        settings.into_iter().try_fold(Self::default(), |options, (key, value)| options.with(key, value))
+    }
+
+    /// The keys that have been set, with their values.
+    pub fn settings(&self) -> &BTreeMap<String, String> {
+        &self.written
     }
 
     fn parse(&mut self, key: &str, value: &str) -> Option<()> {

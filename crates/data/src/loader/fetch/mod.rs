@@ -15,7 +15,7 @@ use super::cursor::Cursor;
 use super::plan::{Piece, Plan};
 use crate::Result;
 use crate::files::{Fetch, Layout, Read};
-use crate::input::Source;
+use crate::input::{Partition, Source};
 pub(super) use requests::Requests;
 use requests::Store;
 
@@ -39,6 +39,7 @@ pub(super) struct Allowance {
 pub(super) struct Opened {
     pub(super) piece: Piece,
     pub(super) source: Source,
+    pub(super) partition: Partition,
     pub(super) layout: Arc<Layout>,
     pub(super) read: Read,
     /// A local file needs none.
@@ -88,8 +89,9 @@ impl Feed {
 
 async fn open(plan: Plan, piece: Piece, read: Read) -> Result<Opened> {
     let layout = plan.catalog.layout(piece.file, &plan.cores).await?;
-    let source = plan.catalog.files[piece.file].source.clone();
-    Ok(Opened { piece, source, layout, read, requests: None })
+    let file = &plan.catalog.files[piece.file];
+    let (source, partition) = (file.source.clone(), file.partition.clone());
+    Ok(Opened { piece, source, partition, layout, read, requests: None })
 }
 
 /// Runs through the pieces on the store's runtime, sending their requests as far as the budget reaches.

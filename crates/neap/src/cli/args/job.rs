@@ -14,9 +14,11 @@ use crate::{defaults, moment};
 /// Any of these gives the tasks something to run.
 const ACTIONS: [&str; 3] = ["command", "function", "python"];
 
+use super::data::TextArgs;
+
 #[derive(Debug, Args)]
 pub(in crate::cli) struct MapArgs {
-    /// Parquet files, folders or globs
+    /// Files, folders or globs
     #[arg(required_unless_present = "input", value_name = "INPUT")]
     pub(in crate::cli) inputs: Vec<String>,
     /// The folder to publish to
@@ -55,7 +57,7 @@ pub(in crate::cli) struct RunArgs {
 /// A data set, and how tasks get it.
 #[derive(Debug, Args)]
 pub(in crate::cli) struct InputArgs {
-    /// A Parquet file, folder or glob to cut into a shard for each task; may be repeated
+    /// A file, folder or glob to cut into a shard for each task; may be repeated
     #[arg(id = "input", long = "input", value_name = "INPUT")]
     pub(in crate::cli) inputs: Vec<String>,
     /// How the command reads and answers: arrow (the IPC stream format), csv or jsonl [default: arrow]
@@ -70,6 +72,8 @@ pub(in crate::cli) struct InputArgs {
     /// Read only these columns
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub(in crate::cli) columns: Vec<String>,
+    #[command(flatten)]
+    pub(in crate::cli) text: TextArgs,
 }
 
 impl InputArgs {
@@ -79,6 +83,7 @@ impl InputArgs {
             .or(self.shards.map(|_| "--shards"))
             .or(self.batch_size.map(|_| "--batch-size"))
             .or(self.columns.first().map(|_| "--columns"))
+            .or(self.text.settings.first().map(|_| "--text"))
     }
 }
 

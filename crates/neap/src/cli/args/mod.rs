@@ -21,7 +21,7 @@ use crate::{
     error::Error,
 };
 pub(super) use control::{LogsArgs, RetryArgs, SubmitArgs, UpdateArgs, WaitArgs};
-pub(super) use data::{CatArgs, DataCommand};
+pub(super) use data::{BenchArgs, CatArgs, DataArgs, DataCommand, LoaderArgs};
 pub(super) use job::{InputArgs, JobArgs, MapArgs, PlanArgs, RunArgs};
 pub(super) use service::{ControllerArgs, ControllerCommand};
 pub(super) use worker::WorkerArgs;
@@ -116,7 +116,7 @@ pub(super) enum Command {
     },
     /// Print what a job's tasks have logged
     Logs(LogsArgs),
-    /// Look at a data set
+    /// Look at a data set, or read it as batches
     #[command(subcommand)]
     Data(DataCommand),
     /// Work for the state's controller. `map` and `run` start their own workers

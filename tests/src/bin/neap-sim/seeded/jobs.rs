@@ -135,6 +135,7 @@ fn stage(dice: &Dice, name: String, tasks: u32, home: &Home) -> StageSpec {
         true => Source::Data(DataSource {
             inputs: vec![format!("/in/{name}")],
             columns: Vec::new(),
+            text: Default::default(),
             format: "arrow".to_owned(),
             shards: Some(tasks),
             batch_size: None,
