@@ -40,12 +40,17 @@ pub(crate) struct Scratch {
 
 impl Buffers {
     pub(crate) fn take(&self, length: usize) -> Scratch {
-        let words = length.div_ceil(WORD_BYTES);
         if length < POOLED_BYTES_MIN {
-            return Scratch { words: vec![0; words], length, pool: None };
+            return Scratch { words: vec![0; length.div_ceil(WORD_BYTES)], length, pool: None };
         }
+        self.take_pooled(length)
+    }
+
+    /// For a buffer that another thread will free, which the allocator is slow at whatever the size.
+    pub(crate) fn take_pooled(&self, length: usize) -> Scratch {
         // Eight sizes between one power of two and the next.
-        let words = words.next_multiple_of(words.next_power_of_two() / 16);
+        let words = length.div_ceil(WORD_BYTES);
+        let words = words.next_multiple_of((words.next_power_of_two() / 16).max(1));
         let found = lock(&self.0).lend(words);
         let words = found.unwrap_or_else(|| vec![0; words]);
         Scratch { words, length, pool: Some(Arc::downgrade(&self.0)) }

@@ -29,6 +29,7 @@
 //! command, and [`save_answer`] stores what comes back. This crate knows nothing of clusters.
 
 mod buffers;
+mod cache;
 mod catalog;
 mod cores;
 mod dataset;

@@ -21,6 +21,7 @@ use super::hybrid::Hybrid;
 use super::pages::Pages;
 use crate::Error;
 use crate::buffers::{Buffers, Scratch};
+use crate::cache::warm;
 use crate::schema::list_item;
 
 /// Why no rows were read.
@@ -162,6 +163,7 @@ impl Numbers {
         }
         let mut values = self.buffers.take(rows * self.width);
         let mut room = &mut values[..];
+        warm([&self.dictionary[..]].into_iter(), rows / 2);
         while !room.is_empty() {
             if self.page.at == self.page.count {
                 or_decline(self.next_page()?.then_some(()))?;

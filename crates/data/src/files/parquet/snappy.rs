@@ -13,31 +13,29 @@ const MOVE_BYTES: usize = 16;
 
 /// What a tag byte says about its element.
 #[derive(Clone, Copy)]
-#[repr(C, align(8))]
 struct Tag {
     /// The bits of the following two bytes that belong to a copy's distance.
     distance_mask: u16,
     distance_high: u16,
     /// The shortest distance at which one move will do: out of reach if the element is not short.
-    distance_min: u32,
+    distance_min: u16,
+    length: u16,
 }
 
-static TAGS: [(Tag, u8); 256] = {
-    let mut tags = [(Tag { distance_mask: 0, distance_high: 0, distance_min: 0 }, 0); 256];
+static TAGS: [Tag; 256] = {
+    let mut tags = [Tag { distance_mask: 0, distance_high: 0, distance_min: 0, length: 0 }; 256];
     let mut byte = 0;
     while byte < 256 {
-        let (length, distance_mask, distance_high) = match byte & 3 {
-            0 => ((byte >> 2) + 1, 0, 0),
-            1 => ((byte >> 2 & 7) + 4, 0xff, (byte >> 5 << 8) as u16),
-            _ => ((byte >> 2) + 1, 0xffff, 0),
+        let length = if byte & 3 == 1 { (byte >> 2 & 7) + 4 } else { (byte >> 2) + 1 };
+        let is_short = length as usize <= MOVE_BYTES;
+        let (distance_mask, distance_high, distance_min) = match byte & 3 {
+            0 if is_short => (0, 0, 0),
+            // A copy from 8 bytes back is left to `like_words`.
+            1 => (0xff, byte >> 5 << 8, if length > 9 { length } else { 9 }),
+            2 if is_short => (0xffff, 0, length),
+            _ => (0, 0, 1),
         };
-        let distance_min = match byte & 3 {
-            _ if length > MOVE_BYTES => u32::MAX,
-            0 => 0,
-            3 => u32::MAX,
-            _ => length as u32,
-        };
-        tags[byte] = (Tag { distance_mask, distance_high, distance_min }, length as u8);
+        tags[byte as usize] = Tag { distance_mask, distance_high, distance_min, length };
         byte += 1;
     }
     tags
@@ -51,6 +49,7 @@ pub(super) fn decompress(mut input: &[u8], output: &mut [u8]) -> Option<()> {
     let (mut read, mut written) = (0, 0);
     while read < input.len() {
         (read, written) = short_elements(input, output, read, written);
+        (read, written) = like_words(input, output, read, written);
         (read, written) = any_element(input, output, read, written)?;
     }
     (written == output.len()).then_some(())
@@ -74,11 +73,11 @@ fn short_elements(
         // SAFETY: more than 66 bytes of input follow `read`, and more than `MOVE_BYTES` of output follow
         // `written`. No access reaches further, and a copy starts at most `written` bytes back.
         unsafe {
-            let (tag, length) = TAGS[byte & 255];
+            let tag = &TAGS[byte & 255];
             let body = from.add(read + 1);
             let distance = u16::from_le(body.cast::<u16>().read_unaligned()) & tag.distance_mask;
             let distance = usize::from(distance | tag.distance_high);
-            if distance < tag.distance_min as usize || distance > written {
+            if distance < usize::from(tag.distance_min) || distance > written {
                 break;
             }
             let (is_literal, literal_bytes, copy_bytes) = (byte & 3 == 0, (byte >> 2) + 1, byte & 3);
@@ -88,10 +87,35 @@ fn short_elements(
             let source = select_unpredictable(is_literal, body, to.add(written - distance));
             let bytes = source.cast::<[u8; MOVE_BYTES]>().read();
             to.add(written).cast::<[u8; MOVE_BYTES]>().write(bytes);
-            written += usize::from(length);
+            written += usize::from(tag.length);
             read += 1 + select_unpredictable(is_literal, literal_bytes, copy_bytes);
             byte = select_unpredictable(is_literal, after_literal.into(), after_copy.into());
         }
+    }
+    (read, written)
+}
+
+/// Ids and timestamps compress to a copy of the start of the word before, and a literal for the rest of it.
+/// Reading back what was just written stalls a processor, so here the word stays in a register.
+/// It leaves some input.
+fn like_words(input: &[u8], output: &mut [u8], mut read: usize, mut written: usize) -> (usize, usize) {
+    let Some(mut word) = output[..written].last_chunk().copied().map(u64::from_le_bytes) else {
+        return (read, written);
+    };
+    while let Some(&[copy, 8, literal, a, b, c, d, _]) = input[read..].first_chunk()
+        && let Some(out) = output[written..].first_chunk_mut()
+    {
+        let new = match (copy, literal) {
+            (0x0d, 0x00) => 1,
+            (0x09, 0x04) => 2,
+            (0x05, 0x08) => 3,
+            (0x01, 0x0c) => 4,
+            _ => break,
+        };
+        let literal = u64::from(u32::from_le_bytes([a, b, c, d])) << (64 - 8 * new);
+        word = word & u64::MAX >> (8 * new) | literal;
+        *out = word.to_le_bytes();
+        (read, written) = (read + 3 + new, written + 8);
     }
     (read, written)
 }
@@ -107,8 +131,8 @@ fn any_element(
         let bytes = rest.split_off(..length)?.iter();
         Some(bytes.rfold(0, |number, &byte| number << 8 | usize::from(byte)))
     };
-    let (tag, length) = TAGS[usize::from(byte)];
-    let mut length = usize::from(length);
+    let tag = TAGS[usize::from(byte)];
+    let mut length = usize::from(tag.length);
     if byte & 3 == 0 {
         if length > 60 {
             length = number(length - 60)?.checked_add(1)?;
@@ -133,12 +157,15 @@ fn any_element(
 mod tests {
     use super::*;
 
-    /// Noise, runs, and repeats from near and far.
+    /// Noise, counters, runs, and repeats from near and far.
     fn sample(random: &mut fastrand::Rng) -> Vec<u8> {
         let (mut bytes, longest) = (vec![], random.choice([4, 20, 300]).unwrap());
         for _ in 0..random.usize(..400) {
             let length = random.usize(1..longest);
-            if bytes.is_empty() || random.bool() {
+            if random.u8(..8) == 0 {
+                let (start, step) = (random.u64(..), 1 << random.u32(..30));
+                bytes.extend((0..length as u64).flat_map(|it| start.wrapping_add(it * (step + 1)).to_le_bytes()));
+            } else if bytes.is_empty() || random.bool() {
                 bytes.extend((0..length).map(|_| random.u8(..)));
             } else {
                 let reach = random.choice([2, 9, 40, 70_000]).unwrap().min(bytes.len());

@@ -7,10 +7,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-
 use super::budget::{Budget, Shape};
-use super::deck::{Deck, PICK_BYTES};
+use super::deck::{Deck, Hand, PICK_BYTES};
 use super::lane::{Lane, Schedule, Slice};
 use crate::Result;
 use crate::loader::plan::{Draw, Purpose, Seed};
@@ -67,7 +65,7 @@ struct Window {
 }
 
 struct Chunk {
-    batches: Option<Result<Vec<RecordBatch>>>,
+    batches: Option<Result<Hand>>,
     bytes: usize,
 }
 
@@ -177,7 +175,7 @@ impl Board {
         self.advance();
     }
 
-    pub(super) fn dealt(&mut self, chunk: u64, window: u64, batches: Result<Vec<RecordBatch>>) {
+    pub(super) fn dealt(&mut self, chunk: u64, window: u64, batches: Result<Hand>) {
         self.chunks[(chunk - self.first_chunk) as usize].batches = Some(batches);
         self.windows[(window - self.first_window) as usize].dealers -= 1;
         self.advance();
@@ -215,7 +213,7 @@ impl Board {
     }
 
     /// The next batches, if they are ready. The consumer is done with those before.
-    pub(super) fn take_chunk(&mut self) -> Option<Result<Vec<RecordBatch>>> {
+    pub(super) fn take_chunk(&mut self) -> Option<Result<Hand>> {
         self.consumer_bytes = 0;
         let chunk = self.chunks.pop_front_if(|chunk| chunk.batches.is_some())?;
         (self.first_chunk, self.consumer_bytes) = (self.first_chunk + 1, chunk.bytes);

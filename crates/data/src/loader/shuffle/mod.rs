@@ -1,6 +1,6 @@
 //! [`Shuffled`]: a pass made of permuted windows, each sliced from many groups of many files.
 //!
-//! A row is copied once, from its block into its batch.
+//! A value is copied once or twice on its way from its block into its batch.
 
 mod board;
 mod budget;
@@ -10,7 +10,6 @@ mod lane;
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
-use std::vec;
 
 use arrow::array::RecordBatch;
 
@@ -20,11 +19,12 @@ use crate::panics::without_panic;
 pub(super) use board::Rules;
 use board::{Board, Task};
 pub(super) use budget::{Budget, Shape};
+use deck::Hand;
 pub(super) use lane::{Lane, Schedule};
 
 pub(super) struct Shuffled {
     shared: Arc<Shared>,
-    batches: vec::IntoIter<RecordBatch>,
+    batches: Option<Hand>,
 }
 
 struct Shared {
@@ -43,14 +43,14 @@ impl Shuffled {
         let board = Board::new(rules, schedule, lanes, crew.schema.fields().len(), crew.threads);
         let state = Mutex::new(State { board: Some(board), consumer: None });
         let shared = Arc::new(Shared { state, work: Condvar::new() });
-        let (shuffled, crew) = (Self { shared: shared.clone(), batches: Vec::new().into_iter() }, crew.clone());
+        let (shuffled, crew) = (Self { shared: shared.clone(), batches: None }, crew.clone());
         Crew::start(crew.threads, move || while shared.work_once(&rules, &crew).is_some() {})?;
         Ok(shuffled)
     }
 
     pub(super) fn poll_next(&mut self, context: &Context<'_>) -> Poll<Result<Option<RecordBatch>>> {
-        if let Some(batch) = self.batches.next() {
-            return Poll::Ready(Ok(Some(batch)));
+        if let Some(batch) = self.batches.as_mut().and_then(Hand::next) {
+            return Poll::Ready(batch.map(Some));
         }
         let mut state = self.shared.lock();
         let Some(board) = &mut state.board else { return Poll::Ready(Ok(None)) };
@@ -58,8 +58,7 @@ impl Shuffled {
             Some(batches) => {
                 drop(state);
                 self.shared.work.notify_one();
-                self.batches = batches?.into_iter();
-                Poll::Ready(Ok(self.batches.next()))
+                Poll::Ready(self.batches.insert(batches?).next().transpose())
             }
             None if board.is_finished() && !board.has_chunks() => Poll::Ready(Ok(None)),
             None => {

@@ -2,44 +2,116 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrowPrimitiveType, AsArray, BooleanArray, FixedSizeBinaryArray, PrimitiveArray};
-use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
-use arrow::datatypes::{DataType, ToByteSlice};
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, FixedSizeBinaryArray, PrimitiveArray, downcast_primitive,
+};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow::datatypes::DataType;
 
 use super::{Gather, Gathered, Nulls, Pick, Run, join};
 use crate::buffers::Buffers;
 
-pub(super) struct Primitives<'a, T: ArrowPrimitiveType> {
-    values: Vec<&'a [T::Native]>,
+/// Calls a function with the width of a primitive type as a constant.
+macro_rules! for_width {
+    ($width:expr, $function:ident $arguments:tt) => {
+        match $width {
+            1 => $function::<1> $arguments,
+            2 => $function::<2> $arguments,
+            4 => $function::<4> $arguments,
+            8 => $function::<8> $arguments,
+            16 => $function::<16> $arguments,
+            _ => $function::<32> $arguments,
+        }
+    };
+}
+
+/// Makes an array of one primitive type.
+pub(in crate::loader::shuffle) type Wrap = fn(Buffer, Option<NullBuffer>, &DataType) -> ArrayRef;
+
+pub(in crate::loader::shuffle) struct Primitives<'a> {
+    values: Vec<&'a [u8]>,
     nulls: Nulls<'a>,
     data_type: &'a DataType,
     buffers: &'a Buffers,
+    pub(in crate::loader::shuffle) width: usize,
+    pub(in crate::loader::shuffle) wrap: Wrap,
 }
 
-impl<'a, T: ArrowPrimitiveType> Primitives<'a, T> {
-    pub(super) fn new(arrays: &[&'a dyn Array], data_type: &'a DataType, buffers: &'a Buffers) -> Self {
-        let values = arrays.iter().map(|&array| &array.as_primitive::<T>().values()[..]).collect();
-        Self { values, nulls: Nulls::new(arrays), data_type, buffers }
+fn wrap<T: ArrowPrimitiveType>(values: Buffer, nulls: Option<NullBuffer>, data_type: &DataType) -> ArrayRef {
+    let array = PrimitiveArray::<T>::new(values.into(), nulls);
+    Arc::new(if *data_type == T::DATA_TYPE { array } else { array.with_data_type(data_type.clone()) })
+}
+
+impl<'a> Primitives<'a> {
+    /// Gives `None` for any other type.
+    pub(in crate::loader::shuffle) fn new(arrays: &[&'a dyn Array], data_type: &'a DataType, buffers: &'a Buffers) -> Option<Self> {
+        macro_rules! parts {
+            ($type:ty) => {
+                (arrays.iter().map(|&it| it.as_primitive::<$type>().values().inner().as_slice()).collect(), wrap::<$type> as Wrap)
+            };
+        }
+        let (values, wrap) = downcast_primitive! {
+            data_type => (parts),
+            _ => return None,
+        };
+        Some(Self { values, nulls: Nulls::new(arrays), data_type, buffers, width: data_type.primitive_width()?, wrap })
     }
 
-    fn array(&self, values: ScalarBuffer<T::Native>, nulls: Option<NullBuffer>) -> Gathered {
-        Ok(Arc::new(PrimitiveArray::<T>::try_new(values, nulls)?.with_data_type(self.data_type.clone())))
+    pub(in crate::loader::shuffle) fn has_nulls(&self) -> bool {
+        !self.nulls.0.is_empty()
+    }
+
+    pub(in crate::loader::shuffle) fn nulls(&self, picks: &[Pick]) -> Option<NullBuffer> {
+        self.nulls.rows(picks)
+    }
+
+    /// Writes the values that are picked to `out`.
+    pub(in crate::loader::shuffle) fn fill(&self, picks: &[Pick], out: &mut [u8]) {
+        for_width!(self.width, fill(&self.values, picks, out));
+    }
+
+    /// Copies the values of all blocks to the start of `line`.
+    pub(in crate::loader::shuffle) fn line_up(&self, mut line: &mut [u8]) {
+        for values in &self.values {
+            let part;
+            (part, line) = line.split_at_mut(values.len());
+            part.copy_from_slice(values);
+        }
+    }
+
+    /// Writes the values at these positions of a line to `out`.
+    pub(in crate::loader::shuffle) fn fill_from(&self, line: &[u8], positions: &[u32], out: &mut [u8]) {
+        for_width!(self.width, fill_from(line, positions, out));
     }
 }
 
-impl<T: ArrowPrimitiveType> Gather for Primitives<'_, T> {
+fn fill<const WIDTH: usize>(blocks: &[&[u8]], picks: &[Pick], out: &mut [u8]) {
+    for (value, pick) in out.as_chunks_mut::<WIDTH>().0.iter_mut().zip(picks) {
+        *value = blocks[pick.block as usize].as_chunks().0[pick.row as usize];
+    }
+}
+
+fn fill_from<const WIDTH: usize>(line: &[u8], positions: &[u32], out: &mut [u8]) {
+    let values = line.as_chunks::<WIDTH>().0;
+    for (value, &position) in out.as_chunks_mut().0.iter_mut().zip(positions) {
+        *value = values[position as usize];
+    }
+}
+
+impl Gather for Primitives<'_> {
     fn rows(&self, picks: &[Pick]) -> Gathered {
-        let blocks = &self.values[..];
-        let values: Vec<_> = picks.iter().map(|it| blocks[it.block as usize][it.row as usize]).collect();
-        self.array(values.into(), self.nulls.rows(picks))
+        let mut values = self.buffers.take(picks.len() * self.width);
+        self.fill(picks, &mut values);
+        Ok((self.wrap)(values.into_buffer(), self.nulls(picks), self.data_type))
     }
 
     fn runs(&self, runs: &[Run]) -> Gathered {
-        let slice = |run: &Run| self.values[run.block as usize][run.start..][..run.length].to_byte_slice();
+        let slice = |run: &Run| &self.values[run.block as usize][run.start * self.width..][..run.length * self.width];
         let values = join(&runs.iter().map(slice).collect::<Vec<_>>(), self.buffers);
-        self.array(values.into_buffer().into(), self.nulls.runs(runs)?)
+        Ok((self.wrap)(values.into_buffer(), self.nulls.runs(runs)?, self.data_type))
     }
-}
+
+    }
 
 pub(super) struct Booleans<'a> {
     values: Vec<&'a BooleanBuffer>,

@@ -8,13 +8,15 @@ mod flat;
 mod nested;
 mod text;
 
-use arrow::array::{Array, ArrayRef, OffsetSizeTrait, downcast_primitive};
+use arrow::array::{Array, ArrayRef, OffsetSizeTrait};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 
 use crate::buffers::{Buffers, Scratch};
+use crate::cache::prefetch;
+pub(super) use flat::{Primitives, Wrap};
 
 type Gathered = Result<ArrayRef, ArrowError>;
 
@@ -40,6 +42,9 @@ pub(super) trait Gather {
     fn runs(&self, runs: &[Run]) -> Gathered {
         self.rows(&picks_of(runs)?)
     }
+
+    /// Gets ready for so many picks.
+    fn warm(&self, _picks: usize) {}
 }
 
 /// The arrays have type `wanted`, except that text may be of another kind.
@@ -49,13 +54,10 @@ pub(super) fn column<'a>(
     buffers: &'a Buffers,
 ) -> Box<dyn Gather + 'a> {
     use DataType::*;
-    macro_rules! primitives {
-        ($type:ty) => {
-            Box::new(flat::Primitives::<$type>::new(arrays, wanted, buffers))
-        };
+    if let Some(primitives) = Primitives::new(arrays, wanted, buffers) {
+        return Box::new(primitives);
     }
-    downcast_primitive! {
-        wanted => (primitives),
+    match wanted {
         Boolean => Box::new(flat::Booleans::new(arrays)),
         FixedSizeBinary(size) => Box::new(flat::FixedBytes::new(arrays, *size, buffers)),
         Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => {
@@ -136,16 +138,3 @@ fn join(slices: &[&[u8]], buffers: &Buffers) -> Scratch {
 /// In slices. Copying this many takes about as long as memory does to answer.
 const PREFETCH_DISTANCE: usize = 4;
 
-#[cfg(target_arch = "x86_64")]
-#[allow(unsafe_code)]
-fn prefetch(bytes: &[u8]) {
-    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-    // The processor sees for itself that a long slice goes on.
-    for line in bytes.chunks(64).take(16) {
-        // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast()) }
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn prefetch(_: &[u8]) {}

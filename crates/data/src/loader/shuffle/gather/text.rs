@@ -15,6 +15,7 @@ use arrow::error::ArrowError;
 
 use super::{Gather, Gathered, Nulls, Pick, join, offsets};
 use crate::buffers::Buffers;
+use crate::cache::warm;
 
 /// A view holds a value this short itself.
 const INLINE_BYTES_MAX: usize = 12;
@@ -45,6 +46,18 @@ impl<'a> Block<'a> {
             DataType::Binary => Self::Binary(array.as_binary()),
             DataType::LargeBinary => Self::LargeBinary(array.as_binary()),
             _ => Self::BinaryView(array.as_binary_view()),
+        }
+    }
+
+    /// The offsets or the views.
+    fn index(&self) -> &'a [u8] {
+        match *self {
+            Self::Utf8(array) => array.offsets().inner().inner(),
+            Self::LargeUtf8(array) => array.offsets().inner().inner(),
+            Self::Utf8View(array) => array.views().inner(),
+            Self::Binary(array) => array.offsets().inner().inner(),
+            Self::LargeBinary(array) => array.offsets().inner().inner(),
+            Self::BinaryView(array) => array.views().inner(),
         }
     }
 
@@ -93,6 +106,10 @@ impl<'a> Text<'a> {
 }
 
 impl Gather for Text<'_> {
+    fn warm(&self, picks: usize) {
+        warm(self.blocks.iter().map(Block::index), picks);
+    }
+
     fn rows(&self, picks: &[Pick]) -> Gathered {
         let values: Vec<_> = picks.iter().map(|it| self.blocks[it.block as usize].value(it.row as usize)).collect();
         let nulls = self.nulls.rows(picks);
