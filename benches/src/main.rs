@@ -50,8 +50,12 @@ async fn measure() -> anyhow::Result<()> {
     let figures = match Measurement::parse() {
         Measurement::FleetPass { machines } => fleet::pass(machines)?,
         Measurement::FleetChurn { machines } => fleet::churn(machines)?,
-        Measurement::Epochs { shuffle_rows, delay_ms, folder } => loader::epochs(&folder, shuffle_rows, delay_ms).await?,
-        Measurement::SmallFiles { count, shuffle_rows, delay_ms } => loader::small_files(count, shuffle_rows, delay_ms).await?,
+        Measurement::Epochs { shuffle_rows, delay_ms, folder } => {
+            loader::epochs(&folder, shuffle_rows, delay_ms).await?
+        }
+        Measurement::SmallFiles { count, shuffle_rows, delay_ms } => {
+            loader::small_files(count, shuffle_rows, delay_ms).await?
+        }
         Measurement::Planner { case } => planner::measure(&case)?,
         Measurement::Journal { writers } => journal::measure(writers).await?,
         Measurement::Throughput { tasks } => service::throughput(tasks).await?,

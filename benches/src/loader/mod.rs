@@ -30,7 +30,8 @@ fn location(folder: &Path, delay_ms: u64) -> Result<Location> {
     if delay_ms == 0 {
         return Ok(Location::parse(".", folder)?);
     }
-    let (files, delay) = (LocalFileSystem::new_with_prefix(folder)?, Duration::from_millis(delay_ms));
+    let (files, delay) =
+        (LocalFileSystem::new_with_prefix(folder)?, Duration::from_millis(delay_ms));
     Ok(Location::in_store("slow://bench", Arc::new(Slow { files, delay }), "".into()))
 }
 
@@ -76,7 +77,12 @@ async fn check_ids(mut loader: Loader, rows: u64) -> Result<()> {
     };
     let mut sum = 0;
     while let Some(batch) = loader.try_next().await? {
-        sum = batch["id"].as_primitive::<Int64Type>().values().iter().map(|&id| id as u64).fold(sum, add);
+        sum = batch["id"]
+            .as_primitive::<Int64Type>()
+            .values()
+            .iter()
+            .map(|&id| id as u64)
+            .fold(sum, add);
     }
     ensure!(sum == (0..rows).fold(0, add), "not every id came exactly once");
     Ok(())
@@ -105,7 +111,11 @@ pub(crate) async fn small_files(count: i64, shuffle_rows: usize, delay_ms: u64) 
     let dataset = Dataset::open(listing.clone()).await?;
     builder(shuffle_rows).read(&dataset)?.try_next().await?.context("no batch came")?;
     let (first, start) = (start.elapsed(), Instant::now());
-    builder(shuffle_rows).read_listing(&listing, dataset.schema())?.try_next().await?.context("no batch came")?;
+    builder(shuffle_rows)
+        .read_listing(&listing, dataset.schema())?
+        .try_next()
+        .await?
+        .context("no batch came")?;
     Ok(json!({
         "listing": listed.as_secs_f64(),
         "first": first.as_secs_f64(),

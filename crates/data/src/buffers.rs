@@ -4,7 +4,8 @@
 //! than decoding into them.
 
 use std::collections::BTreeMap;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
+use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use arrow::buffer::Buffer;
@@ -95,9 +96,21 @@ impl Scratch {
         Bytes::from_owner(self)
     }
 
+    /// A buffer that keeps all of this alive, and reports only its own size.
+    #[allow(unsafe_code)]
+    pub(crate) fn part(self: &Arc<Self>, range: Range<usize>) -> Buffer {
+        let bytes = &self[range];
+        // SAFETY: the bytes belong to the owner that goes with them, and nothing can change them while that
+        // is shared.
+        unsafe {
+            Buffer::from_custom_allocation(NonNull::from(bytes).cast(), bytes.len(), self.clone())
+        }
+    }
+
     pub(crate) fn into_buffer(mut self) -> Buffer {
         if self.pool.is_some() {
-            return self.into_bytes().into();
+            let length = self.length;
+            return Arc::new(self).part(0..length);
         }
         let buffer = Buffer::from_vec(std::mem::take(&mut self.words));
         if buffer.len() == self.length { buffer } else { buffer.slice_with_length(0, self.length) }

@@ -70,12 +70,14 @@ impl File {
         let present = facts.group_rows.iter().sum();
         let wanted = self.cut.clone().unwrap_or(0..present);
         if wanted.end > present {
-            let problem = format!("the shard ends at row {}, but the file has {present}", wanted.end);
+            let problem =
+                format!("the shard ends at row {}, but the file has {present}", wanted.end);
             return Err(Error::failed(problem).at(&self.source.object));
         }
         let mut first = 0;
         let groups = facts.group_rows.iter().map(|&count| {
-            let rows = wanted.start.saturating_sub(first)..wanted.end.saturating_sub(first).min(count);
+            let rows =
+                wanted.start.saturating_sub(first)..wanted.end.saturating_sub(first).min(count);
             first += count;
             rows
         });
@@ -90,8 +92,13 @@ impl Catalog {
 
     pub(crate) fn of(listing: &Listing, given: Option<Arc<Schema>>, memory: usize) -> Result<Self> {
         let files = listing.objects().iter().zip(listing.partitions());
-        let files = files.map(|(object, partition)| Ok(File::new(listing.stores.source(object)?, partition.clone())));
-        Ok(Self { text: listing.text.clone(), ..Self::new(files.collect::<Result<_>>()?, given, memory) })
+        let files = files.map(|(object, partition)| {
+            Ok(File::new(listing.stores.source(object)?, partition.clone()))
+        });
+        Ok(Self {
+            text: listing.text.clone(),
+            ..Self::new(files.collect::<Result<_>>()?, given, memory)
+        })
     }
 
     pub(crate) fn is_remote(&self) -> bool {
@@ -124,7 +131,8 @@ impl Catalog {
 
     /// Makes sure that these files have been opened.
     pub(crate) async fn count(&self, files: Vec<usize>, cores: &Cores) -> Result<()> {
-        let unknown: Vec<_> = files.into_iter().filter(|&it| self.files[it].known().is_none()).collect();
+        let unknown: Vec<_> =
+            files.into_iter().filter(|&it| self.files[it].known().is_none()).collect();
         if unknown.is_empty() {
             return Ok(());
         }

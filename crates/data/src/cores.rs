@@ -41,7 +41,8 @@ impl Cores {
         F: FnOnce() -> Result<T> + Send + 'static,
     {
         let pool = self.pool.get_or_init(|| {
-            let pool = ThreadPool::builder().pool_size(self.threads).name_prefix("neap-scan").create();
+            let pool =
+                ThreadPool::builder().pool_size(self.threads).name_prefix("neap-scan").create();
             pool.map_err(|cause| Error::io("start a thread", &cause))
         });
         let started = pool.as_ref().map_err(Error::clone).and_then(|pool| {

@@ -76,11 +76,16 @@ impl DatasetBuilder {
         }
         if let [first, others @ ..] = &text_files[..] {
             let (sizes, schema) = (text.decoded_bytes(), text.finish()?);
-            let bytes = schema.fields().iter().map(|field| sizes.get(field.name()).copied().unwrap_or(0));
-            let origin = format!("{first}{}", if others.is_empty() { "" } else { " and the other text files" });
+            let bytes =
+                schema.fields().iter().map(|field| sizes.get(field.name()).copied().unwrap_or(0));
+            let origin = format!(
+                "{first}{}",
+                if others.is_empty() { "" } else { " and the other text files" }
+            );
             table.add(&schema, &bytes.collect::<Vec<_>>(), &origin)?;
         }
-        let (schema, decoded_bytes) = table.finish(&partition_schema(listing.partitions()), rows)?;
+        let (schema, decoded_bytes) =
+            table.finish(&partition_schema(listing.partitions()), rows)?;
         Ok(Dataset { listing, catalog, schema, rows, decoded_bytes })
     }
 }
@@ -96,7 +101,12 @@ struct Table<'a> {
 
 impl<'a> Table<'a> {
     fn new(chosen: &'a [String]) -> Self {
-        Self { chosen, union: Union::new(Leniency::Strict), names: HashMap::new(), decoded_bytes: 0 }
+        Self {
+            chosen,
+            union: Union::new(Leniency::Strict),
+            names: HashMap::new(),
+            decoded_bytes: 0,
+        }
     }
 
     fn add(&mut self, schema: &Schema, bytes: &[u64], origin: &dyn ToString) -> Result<()> {
@@ -128,10 +138,12 @@ impl<'a> Table<'a> {
         let mut known: Vec<_> = self.names.keys().cloned().collect();
         known.sort_by_key(|name| self.names[name]);
         let mut fields = self.union.finish().fields().to_vec();
-        for field in folders.fields().iter().filter(|field| !self.names.contains_key(field.name())) {
+        for field in folders.fields().iter().filter(|field| !self.names.contains_key(field.name()))
+        {
             known.push(field.name().clone());
             fields.push(field.clone());
-            self.decoded_bytes = self.decoded_bytes.saturating_add(rows.saturating_mul(FOLDER_VALUE_BYTES));
+            self.decoded_bytes =
+                self.decoded_bytes.saturating_add(rows.saturating_mul(FOLDER_VALUE_BYTES));
         }
         let schema = Arc::new(Schema::new(fields));
         if self.chosen.is_empty() {
@@ -145,28 +157,27 @@ impl<'a> Table<'a> {
     }
 }
 
-    fn unknown_column(known: &[String], name: &str) -> Error {
-        const NAMES_SHOWN: usize = 30;
-        let names = || known.iter();
-        let distance =
-            |known: &str| strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase());
-        let near = names()
-            .min_by_key(|known| distance(known))
-            .filter(|known| distance(known) <= name.len().div_ceil(3));
-        let remedy = match near {
-            Some(known) => format!("did you mean {}?", quoted(known)),
-            None => {
-                let shown: Vec<_> = names().take(NAMES_SHOWN).map(|known| quoted(known)).collect();
-                format!(
-                    "it has {}{}",
-                    shown.join(", "),
-                    if names().len() > NAMES_SHOWN { " and more" } else { "" }
-                )
-            }
-        };
-        Error::refused(format!("the input has no column {}; {remedy}", quoted(name)))
-    }
-
+fn unknown_column(known: &[String], name: &str) -> Error {
+    const NAMES_SHOWN: usize = 30;
+    let names = || known.iter();
+    let distance =
+        |known: &str| strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase());
+    let near = names()
+        .min_by_key(|known| distance(known))
+        .filter(|known| distance(known) <= name.len().div_ceil(3));
+    let remedy = match near {
+        Some(known) => format!("did you mean {}?", quoted(known)),
+        None => {
+            let shown: Vec<_> = names().take(NAMES_SHOWN).map(|known| quoted(known)).collect();
+            format!(
+                "it has {}{}",
+                shown.join(", "),
+                if names().len() > NAMES_SHOWN { " and more" } else { "" }
+            )
+        }
+    };
+    Error::refused(format!("the input has no column {}; {remedy}", quoted(name)))
+}
 
 /// The rows of each group that has any.
 fn group_rows(file: &File) -> impl Iterator<Item = u64> {

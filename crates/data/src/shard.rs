@@ -46,7 +46,12 @@ impl Piece {
             }
             (text, rows) = (Some(whole.only(groups)), rows.start - before..rows.end - before);
         }
-        Self { object: file.source.object.clone(), rows: Some(rows), text, partition: file.partition.clone() }
+        Self {
+            object: file.source.object.clone(),
+            rows: Some(rows),
+            text,
+            partition: file.partition.clone(),
+        }
     }
 
     pub(crate) fn file(&self, stores: &Stores) -> Result<File> {
@@ -60,7 +65,9 @@ impl Piece {
 impl Shard {
     /// All rows of one file, however many they turn out to be.
     pub fn whole(object: Object) -> Self {
-        Self { pieces: vec![Piece { object, rows: None, text: None, partition: Partition::default() }] }
+        Self {
+            pieces: vec![Piece { object, rows: None, text: None, partition: Partition::default() }],
+        }
     }
 
     /// How many rows it has. That of [`Shard::whole`] is not known, and reads as 0.

@@ -33,17 +33,24 @@ fn main() -> Result<()> {
     })?;
 
     let stopped = train(&dataset, Checkpoint::default(), 500)?;
-    println!("stopped after {} steps, with {}", stopped.steps, stopped.loader.as_deref().unwrap_or(""));
+    println!(
+        "stopped after {} steps, with {}",
+        stopped.steps,
+        stopped.loader.as_deref().unwrap_or("")
+    );
     let resumed = train(&dataset, stopped, u64::MAX)?;
     let unbroken = train(&dataset, Checkpoint::default(), u64::MAX)?;
-    for (name, Checkpoint { slope, offset, steps, .. }) in [("resumed", resumed), ("unbroken", unbroken)] {
+    for (name, Checkpoint { slope, offset, steps, .. }) in
+        [("resumed", resumed), ("unbroken", unbroken)]
+    {
         println!("{name}: y = {slope} x + {offset}, after {steps} steps");
     }
     Ok(())
 }
 
 fn train(dataset: &Dataset, mut model: Checkpoint, steps_max: u64) -> Result<Checkpoint> {
-    let mut loader = Loader::builder().batch_size(256).shuffle_rows(10_000).seed(7).read(dataset)?;
+    let mut loader =
+        Loader::builder().batch_size(256).shuffle_rows(10_000).seed(7).read(dataset)?;
     if let Some(state) = &model.loader {
         loader.restore(&state.parse()?)?;
     }

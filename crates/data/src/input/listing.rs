@@ -28,8 +28,12 @@ impl Listing {
         if inputs.is_empty() {
             return Err(Error::refused("no input was given; name a file, a folder or a glob"));
         }
-        let mut listing =
-            Self { objects: Vec::new(), partitions: Vec::new(), stores: Stores::default(), text: TextOptions::default() };
+        let mut listing = Self {
+            objects: Vec::new(),
+            partitions: Vec::new(),
+            stores: Stores::default(),
+            text: TextOptions::default(),
+        };
         for input in inputs {
             if input.local_root.is_none() {
                 listing.stores.add(&input.store.url, input.store.client.clone())?;

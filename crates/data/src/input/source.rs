@@ -10,7 +10,9 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use futures::StreamExt;
 use object_store::path::Path as StorePath;
-use object_store::{GetOptions, GetResult, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{
+    GetOptions, GetResult, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt,
+};
 use tokio::runtime::Handle;
 
 use super::Object;
@@ -74,7 +76,9 @@ impl Source {
             match pauses.next().filter(|_| self.is_remote) {
                 Some(pause) if Handle::try_current().is_ok() => tokio::time::sleep(pause).await,
                 Some(_) => {}
-                None => return Err(Error::failed(format!("cannot read from byte {start}: {cause}"))),
+                None => {
+                    return Err(Error::failed(format!("cannot read from byte {start}: {cause}")));
+                }
             }
         }
         Ok(body.whole.or(body.pieces.map(Scratch::into_bytes)).unwrap_or_default())

@@ -39,8 +39,19 @@ impl Brought {
         step: usize,
         skipped_rows: u64,
     ) -> Self {
-        let (round_rows, round, own) = (step.saturating_mul(world.size), Queue::default(), VecDeque::new());
-        Self { stream: Some(stream), crew, blocks_read: 0, world, rank, round_rows, round, own, skipped_rows }
+        let (round_rows, round, own) =
+            (step.saturating_mul(world.size), Queue::default(), VecDeque::new());
+        Self {
+            stream: Some(stream),
+            crew,
+            blocks_read: 0,
+            world,
+            rank,
+            round_rows,
+            round,
+            own,
+            skipped_rows,
+        }
     }
 
     fn read(&mut self) -> Result<Option<RecordBatch>> {
@@ -61,7 +72,8 @@ impl Brought {
             check_widens(block.schema_ref(), schema)?;
             conform(&block, schema).map(Some)
         });
-        let block = block.map_err(|error| error.at(format_args!("block {} of the stream", self.blocks_read)))?;
+        let block = block
+            .map_err(|error| error.at(format_args!("block {} of the stream", self.blocks_read)))?;
         self.blocks_read += 1;
         self.stream.take_if(|_| block.is_none());
         Ok(block)

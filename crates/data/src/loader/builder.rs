@@ -112,7 +112,8 @@ impl LoaderBuilder {
     /// A missing column is null, a narrower type widens, text is parsed as the given types, and other columns
     /// are not fetched. Several ranks, and a restored state, need every file's row count after all.
     pub fn read_listing(self, listing: &Listing, schema: SchemaRef) -> Result<Loader> {
-        let catalog = Catalog::of(listing, Some(schema.clone()), self.memory.unwrap_or(MEMORY_DEFAULT))?;
+        let catalog =
+            Catalog::of(listing, Some(schema.clone()), self.memory.unwrap_or(MEMORY_DEFAULT))?;
         self.build(Origin::Files(Arc::new(catalog), None), &schema)
     }
 
@@ -124,7 +125,11 @@ impl LoaderBuilder {
         }
         let files = shard.pieces.iter().map(|piece| piece.file(&stores)).collect::<Result<_>>()?;
         let item_bytes = self.memory.unwrap_or(SHARD_ITEM_BYTES);
-        let memory = *self.memory.get_or_insert(if self.options.is_shuffled() { MEMORY_DEFAULT } else { SHARD_MEMORY });
+        let memory = *self.memory.get_or_insert(if self.options.is_shuffled() {
+            MEMORY_DEFAULT
+        } else {
+            SHARD_MEMORY
+        });
         self.threads.get_or_insert(SHARD_THREADS);
         let catalog = Arc::new(Catalog::new(files, Some(schema.clone()), memory));
         let mut loader = self.build(Origin::Files(catalog, None), &schema)?;
@@ -156,7 +161,10 @@ impl LoaderBuilder {
         let memory = self.memory.unwrap_or(MEMORY_DEFAULT);
         let setup = Setup {
             origin,
-            schema: self.options.step().map_or_else(|| schema.clone(), |rows| with_room_for_keys(schema, rows)),
+            schema: self
+                .options
+                .step()
+                .map_or_else(|| schema.clone(), |rows| with_room_for_keys(schema, rows)),
             options: self.options,
             rank: self.rank,
             memory,

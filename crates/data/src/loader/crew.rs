@@ -65,10 +65,14 @@ impl Crew {
     /// Blocks on a store or a stream, until the consumer goes.
     pub(super) fn wait<T>(&self, request: impl Future<Output = Result<T>>) -> Result<T> {
         let _context = self.runtime.as_ref().map(Handle::enter);
-        let first = || futures::executor::block_on(select(self.consumer_gone.clone(), pin!(request)).map(|first| match first {
-            Either::Left(_) => Err(Error::failed("the loader was dropped")),
-            Either::Right((reply, _)) => reply,
-        }));
+        let first = || {
+            futures::executor::block_on(select(self.consumer_gone.clone(), pin!(request)).map(
+                |first| match first {
+                    Either::Left(_) => Err(Error::failed("the loader was dropped")),
+                    Either::Right((reply, _)) => reply,
+                },
+            ))
+        };
         self.meters.fetching.time(first)
     }
 }

@@ -70,7 +70,8 @@ impl Cursor {
         let mut block = conform(&block, schema)?;
         if let Some(kept) = &piece.kept {
             let kept = BooleanArray::from(kept.slice((start - piece.rows.start) as usize, rows));
-            block = filter_record_batch(&block, &kept).map_err(|it| Error::arrow("pick rows", it))?;
+            block =
+                filter_record_batch(&block, &kept).map_err(|it| Error::arrow("pick rows", it))?;
         }
         self.opened.read.rows.start += rows as u64;
         Ok(block)
@@ -81,10 +82,12 @@ impl Cursor {
 fn with_views_of(block: &RecordBatch, wanted: &Schema) -> SchemaRef {
     use DataType::*;
     let found = block.schema_ref().fields().iter();
-    let views: Fields = found.filter(|it| matches!(it.data_type(), Utf8View | BinaryView)).cloned().collect();
+    let views: Fields =
+        found.filter(|it| matches!(it.data_type(), Utf8View | BinaryView)).cloned().collect();
     let fields = wanted.fields().iter().map(|field| {
         match (views.find(field.name()).map(|(_, view)| view.data_type()), field.data_type()) {
-            (Some(view @ Utf8View), Utf8 | LargeUtf8) | (Some(view @ BinaryView), Binary | LargeBinary) => {
+            (Some(view @ Utf8View), Utf8 | LargeUtf8)
+            | (Some(view @ BinaryView), Binary | LargeBinary) => {
                 Arc::new(field.as_ref().clone().with_data_type(view.clone()))
             }
             _ => field.clone(),
@@ -101,7 +104,9 @@ impl Blocks for Cursor {
         let meters = self.crew.meters.clone();
         let block = meters.decoding.time(|| without_panic(|| self.decode()));
         let Opened { source, layout, read, .. } = &self.opened;
-        block.map(Some).map_err(|error| error.at(format_args!("{}{}", source.object, layout.place(read))))
+        block
+            .map(Some)
+            .map_err(|error| error.at(format_args!("{}{}", source.object, layout.place(read))))
     }
 
     fn held_bytes(&self) -> usize {

@@ -40,7 +40,8 @@ fn own_bytes(data: &ArrayData, seen: &mut HashSet<usize>) -> usize {
     match data.data_type() {
         _ if data.is_empty() => 0,
         DataType::Utf8View | DataType::BinaryView => {
-            let lengths = data.buffer::<u128>(0)[..data.len()].iter().map(|&view| view as u32 as usize);
+            let lengths =
+                data.buffer::<u128>(0)[..data.len()].iter().map(|&view| view as u32 as usize);
             16 * data.len() + lengths.sum::<usize>()
         }
         DataType::List(_) | DataType::Map(..) => {

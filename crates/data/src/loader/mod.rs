@@ -162,7 +162,10 @@ impl Loader {
                 Poll::Ready(Ok(Some(batch)))
             }
             None => {
-                self.go_to(Progress::start(self.progress.epoch.wrapping_add(1), self.progress.now.world));
+                self.go_to(Progress::start(
+                    self.progress.epoch.wrapping_add(1),
+                    self.progress.now.world,
+                ));
                 Poll::Ready(Ok(None))
             }
         }

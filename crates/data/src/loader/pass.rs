@@ -73,7 +73,13 @@ impl Pass {
 impl Setup {
     pub(super) fn plan(&self, catalog: &Arc<Catalog>, progress: &Progress) -> Plan {
         let (options, rank) = (self.options, self.rank);
-        Plan { catalog: catalog.clone(), cores: catalog.cores(), options, progress: progress.clone(), rank }
+        Plan {
+            catalog: catalog.clone(),
+            cores: catalog.cores(),
+            options,
+            progress: progress.clone(),
+            rank,
+        }
     }
 
     /// What a shuffle works by, if there is one. It refuses one that cannot fit.
@@ -114,7 +120,9 @@ impl Setup {
         let batches = match &mut self.origin {
             Origin::Stream(stream) => {
                 let stream = stream.take().ok_or_else(|| {
-                    Error::refused("a stream can be read only once; make a new loader for each epoch")
+                    Error::refused(
+                        "a stream can be read only once; make a new loader for each epoch",
+                    )
                 })?;
                 let runtime = self.runtime.clone().or_else(|| Handle::try_current().ok());
                 self.start_stream(stream, progress, rules, Crew { runtime, ..crew })?
@@ -123,7 +131,9 @@ impl Setup {
                 let (catalog, is_remote) = (catalog.clone(), catalog.is_remote());
                 let crew = if is_remote { crew.with_own_runtime()? } else { crew };
                 match rules {
-                    Some(rules) => self.start_shuffled(self.plan(&catalog, progress), rules, &crew)?,
+                    Some(rules) => {
+                        self.start_shuffled(self.plan(&catalog, progress), rules, &crew)?
+                    }
                     None => self.start_ordered(self.plan(&catalog, progress), &crew)?,
                 }
             }
@@ -138,7 +148,8 @@ impl Setup {
     fn start_ordered(&self, plan: Plan, crew: &Crew) -> Result<Batches> {
         let fetch_bytes = if plan.catalog.is_remote() { self.memory / 8 * 5 } else { 0 };
         let allowance = self.allowance(fetch_bytes, 0);
-        let mut feed = Feed::several(vec![plan.clone().pieces()], (&plan, crew), allowance).swap_remove(0);
+        let mut feed =
+            Feed::several(vec![plan.clone().pieces()], (&plan, crew), allowance).swap_remove(0);
         let readers = move || {
             Ok(feed.next()?.map(|cursor| -> Claim {
                 let bytes = cursor.likely_bytes();
@@ -146,13 +157,15 @@ impl Setup {
             }))
         };
         let memory = self.memory - fetch_bytes - self.memory / 8;
-        Ordered::start(readers, crew, (Owner::Loader, memory), self.options.batch_size).map(Batches::Ordered)
+        Ordered::start(readers, crew, (Owner::Loader, memory), self.options.batch_size)
+            .map(Batches::Ordered)
     }
 
     fn start_shuffled(&self, plan: Plan, rules: Rules, crew: &Crew) -> Result<Batches> {
         let sections = plan.clone().sections(rules.window_rows);
         let lane = |number: usize| {
-            let pieces = move |section: Arc<Section>| stream::iter(section.lanes[number].clone()).map(Ok);
+            let pieces =
+                move |section: Arc<Section>| stream::iter(section.lanes[number].clone()).map(Ok);
             sections.stream(1).map_ok(pieces).try_flatten().boxed()
         };
         let allowance = self.allowance(rules.budget.fetch_bytes, rules.budget.view_bytes);
@@ -163,17 +176,25 @@ impl Setup {
         Shuffled::start(rules, schedule, lanes, crew).map(Batches::Shuffled)
     }
 
-    fn start_stream(&self, stream: BlockStream, progress: &Progress, rules: Option<Rules>, crew: Crew) -> Result<Batches> {
+    fn start_stream(
+        &self,
+        stream: BlockStream,
+        progress: &Progress,
+        rules: Option<Rules>,
+        crew: Crew,
+    ) -> Result<Batches> {
         let received = progress.now.rows;
         let skipped = received - rules.map_or(0, |rules| received % rules.window_rows);
         let (place, step) = ((progress.now.world, self.rank), self.options.step_or_default());
         let stream = Brought::new(stream, crew.clone(), place, step, skipped);
         if let Some(rules) = rules {
             let lanes = vec![Lane::of_stream(stream)];
-            return Shuffled::start(rules, Schedule::new(None), lanes, &crew).map(Batches::Shuffled);
+            return Shuffled::start(rules, Schedule::new(None), lanes, &crew)
+                .map(Batches::Shuffled);
         }
         let mut only: Option<Claim> = Some((Box::new(stream), 0));
         let (crew, memory) = (Crew { threads: 1, ..crew }, (Owner::Caller, self.memory));
-        Ordered::start(move || Ok(only.take()), &crew, memory, self.options.batch_size).map(Batches::Ordered)
+        Ordered::start(move || Ok(only.take()), &crew, memory, self.options.batch_size)
+            .map(Batches::Ordered)
     }
 }

@@ -48,8 +48,12 @@ impl Iterator for Reader {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            match WAKER.with(|waker| Pin::new(&mut self.0).poll_next(&mut Context::from_waker(waker))) {
-                Poll::Ready(batch) => return Some(batch?.map_err(|it| ArrowError::ExternalError(it.into()))),
+            match WAKER
+                .with(|waker| Pin::new(&mut self.0).poll_next(&mut Context::from_waker(waker)))
+            {
+                Poll::Ready(batch) => {
+                    return Some(batch?.map_err(|it| ArrowError::ExternalError(it.into())));
+                }
                 Poll::Pending => thread::park(),
             }
         }

@@ -128,7 +128,8 @@ impl Saved {
         self.check_options(&own.options)?;
         let (mut progress, world) = (self.progress.clone(), own.progress.now.world);
         let before = progress.now;
-        if before.rows > 0 && self.rank.is_some() && (self.rank, before.world) != (own.rank, world) {
+        if before.rows > 0 && self.rank.is_some() && (self.rank, before.world) != (own.rank, world)
+        {
             return Err(Error::refused(
                 "the state is another rank's, and ranks without a batch size have no step in common; \
                  give each rank its own state, or set a batch size",
@@ -168,7 +169,11 @@ impl Saved {
                 ("drop last", options.drop_last.to_string()),
             ]
         };
-        match describe(&self.options).into_iter().zip(describe(own)).find(|(saved, own)| saved != own) {
+        match describe(&self.options)
+            .into_iter()
+            .zip(describe(own))
+            .find(|(saved, own)| saved != own)
+        {
             Some(((name, saved), (_, own))) => Err(other(name, saved, own)),
             None => Ok(()),
         }
@@ -220,7 +225,11 @@ impl TryFrom<serde_json::Value> for LoaderState {
             _ => return Err(damaged("it has no version")),
         }
         let saved = Saved::deserialize(value).map_err(damaged)?;
-        if saved.is_possible() { Ok(Self::new(saved)) } else { Err(damaged("its numbers are impossible")) }
+        if saved.is_possible() {
+            Ok(Self::new(saved))
+        } else {
+            Err(damaged("its numbers are impossible"))
+        }
     }
 }
 

@@ -60,7 +60,8 @@ impl Clock {
         let outcome = work();
         let elapsed = start.elapsed();
         let inside = COUNTED.replace(before + elapsed).saturating_sub(before);
-        self.nanoseconds.fetch_add(elapsed.saturating_sub(inside).as_nanos() as u64, Ordering::Relaxed);
+        self.nanoseconds
+            .fetch_add(elapsed.saturating_sub(inside).as_nanos() as u64, Ordering::Relaxed);
         outcome
     }
 

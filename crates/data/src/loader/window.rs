@@ -52,7 +52,8 @@ impl Window {
     pub(super) fn open_slot(&self, reader_bytes: usize) -> Option<SlotId> {
         let mut state = self.wait(|state| {
             state.slots.is_empty()
-                || (state.slots.len() < self.slots_max && state.bytes + reader_bytes < self.bytes_max)
+                || (state.slots.len() < self.slots_max
+                    && state.bytes + reader_bytes < self.bytes_max)
         })?;
         state.slots.push_back(Slot { reader_bytes, ..Slot::default() });
         state.bytes += reader_bytes;
@@ -60,7 +61,12 @@ impl Window {
     }
 
     /// Waits for room for a block, and breaks if the consumer has gone.
-    pub(super) fn push(&self, SlotId(id): SlotId, (block, bytes): (RecordBatch, usize), reader_bytes: usize) -> ControlFlow<()> {
+    pub(super) fn push(
+        &self,
+        SlotId(id): SlotId,
+        (block, bytes): (RecordBatch, usize),
+        reader_bytes: usize,
+    ) -> ControlFlow<()> {
         let bytes = bytes.max(BLOCK_BYTES_MIN);
         // The block that the consumer needs next always gets in, or later slots could starve it.
         let is_needed = |state: &State| id == state.first && state.slots[0].blocks.is_empty();

@@ -71,7 +71,8 @@ pub(crate) fn map_types(
     is_repeated: bool,
     change: &impl Fn(&DataType, bool) -> Option<DataType>,
 ) -> Fields {
-    let repeated = |field: &FieldRef| map_types(std::slice::from_ref(field), true, change)[0].clone();
+    let repeated =
+        |field: &FieldRef| map_types(std::slice::from_ref(field), true, change)[0].clone();
     let changed = fields.iter().map(|field| {
         let data_type = match field.data_type() {
             DataType::Struct(members) => DataType::Struct(map_types(members, is_repeated, change)),

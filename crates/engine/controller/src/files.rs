@@ -7,7 +7,9 @@ use std::{
 };
 
 use async_trait::async_trait;
-use neap_data::{Dataset, Format, Listing, Location, Object, Shard, TextOptions, decode_schema, encode_schema};
+use neap_data::{
+    Dataset, Format, Listing, Location, Object, Shard, TextOptions, decode_schema, encode_schema,
+};
 use neap_scheduler::{DataSource, Kept, Opaque, Plan, ShardPlan, StageSpec};
 use neap_types::{Time, describe};
 use sha2::{Digest, Sha256};
@@ -67,7 +69,8 @@ impl DataPlane for Files {
     }
 
     async fn plan(&self, source: &DataSource, slots: u64) -> Result<Plan, PlanError> {
-        let listing = Listing::of(&locations(source)?).await?.with_text(TextOptions::of(&source.text)?);
+        let listing =
+            Listing::of(&locations(source)?).await?.with_text(TextOptions::of(&source.text)?);
         let dataset = Dataset::builder().columns(&source.columns).open(listing).await?;
         source.format.parse::<Format>()?.check(&dataset.schema())?;
         let size = Size {

@@ -239,7 +239,8 @@ impl JobSpec {
     /// it may grow only by keys that are left out at their defaults.
     pub(crate) fn digest(&self) -> u64 {
         let stages = self.stages.iter().map(|stage| {
-            let data = stage.data().map(|data| (&data.inputs, &data.columns, &data.text, &data.format));
+            let data =
+                stage.data().map(|data| (&data.inputs, &data.columns, &data.text, &data.format));
             let count = if let Source::Count(count) = stage.source { count } else { 0 };
             let StageSpec { name, after, action, output, env, files, .. } = stage;
             (name, after, action, count, data, output, env, files)

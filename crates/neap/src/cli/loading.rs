@@ -16,11 +16,16 @@ use crate::{error::Error, paths};
 const STATE_BYTES_MAX: u64 = 1 << 20;
 
 async fn list(inputs: &[String], args: &DataArgs) -> Result<Listing, Error> {
-    let (text, locations) = (args.text.options()?, paths::inputs(&paths::current_folder()?, inputs)?);
+    let (text, locations) =
+        (args.text.options()?, paths::inputs(&paths::current_folder()?, inputs)?);
     Ok(Listing::of(&locations).await?.with_text(text))
 }
 
-pub(super) async fn dataset(inputs: &[String], args: &DataArgs, memory: Option<usize>) -> Result<Dataset, Error> {
+pub(super) async fn dataset(
+    inputs: &[String],
+    args: &DataArgs,
+    memory: Option<usize>,
+) -> Result<Dataset, Error> {
     let builder = Dataset::builder().columns(&args.columns);
     let builder = memory.into_iter().fold(builder, |builder, bytes| builder.memory(bytes));
     Ok(builder.open(list(inputs, args).await?).await?)
@@ -34,8 +39,11 @@ pub(super) struct Loading<'a> {
 
 impl<'a> Loading<'a> {
     pub(super) async fn start(args: &'a LoaderArgs) -> Result<Self, Error> {
-        let mut builder =
-            Loader::builder().drop_last(args.drop_last).shuffle_rows(args.shuffle_rows).seed(args.seed).even(args.even);
+        let mut builder = Loader::builder()
+            .drop_last(args.drop_last)
+            .shuffle_rows(args.shuffle_rows)
+            .seed(args.seed)
+            .even(args.even);
         let memory = args.memory.map(|size| size.as_u64().try_into().unwrap_or(usize::MAX));
         if let Some(bytes) = memory {
             builder = builder.memory(bytes);
@@ -57,7 +65,8 @@ impl<'a> Loading<'a> {
         let mut loader = match &args.schema_from {
             None => builder.read(&dataset(&args.data.inputs, &args.data, memory).await?)?,
             Some(input) => {
-                let schema = dataset(std::slice::from_ref(input), &args.data, memory).await?.schema();
+                let schema =
+                    dataset(std::slice::from_ref(input), &args.data, memory).await?.schema();
                 builder.read_listing(&list(&args.data.inputs, &args.data).await?, schema)?
             }
         };
@@ -99,7 +108,8 @@ fn cannot_save(path: &Path, cause: &std::io::Error) -> String {
 fn read_state(path: &Path) -> Result<LoaderState, Error> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(STATE_BYTES_MAX).read_to_end(&mut bytes));
-    let refusal = |cause: &dyn ToString| Error::refused(format!("{}: {}", path.display(), cause.to_string()));
+    let refusal =
+        |cause: &dyn ToString| Error::refused(format!("{}: {}", path.display(), cause.to_string()));
     read.map_err(|cause| refusal(&cause))?;
     String::from_utf8_lossy(&bytes).parse().map_err(|cause| refusal(&cause))
 }

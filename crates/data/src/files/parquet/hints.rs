@@ -26,13 +26,16 @@ fn with_written_zones(read: &ArrowReaderMetadata) -> Option<Fields> {
     let key_values = read.metadata().file_metadata().key_value_metadata()?;
     let hint = key_values.iter().find(|pair| pair.key == ARROW_SCHEMA_META_KEY)?.value.as_ref()?;
     let written = try_schema_from_ipc_buffer(&STANDARD.decode(hint).ok()?).ok()?;
-    let rezoned = |field: &FieldRef| {
-        match (field.data_type(), written.field_with_name(field.name()).map(Field::data_type)) {
-            (DataType::Timestamp(unit, Some(_)), Ok(DataType::Timestamp(_, zone @ Some(_)))) => {
-                Arc::new(field.as_ref().clone().with_data_type(DataType::Timestamp(*unit, zone.clone())))
-            }
-            _ => field.clone(),
+    let rezoned = |field: &FieldRef| match (
+        field.data_type(),
+        written.field_with_name(field.name()).map(Field::data_type),
+    ) {
+        (DataType::Timestamp(unit, Some(_)), Ok(DataType::Timestamp(_, zone @ Some(_)))) => {
+            Arc::new(
+                field.as_ref().clone().with_data_type(DataType::Timestamp(*unit, zone.clone())),
+            )
         }
+        _ => field.clone(),
     };
     Some(fields.iter().map(rezoned).collect())
 }
@@ -41,7 +44,10 @@ fn with_written_zones(read: &ArrowReaderMetadata) -> Option<Fields> {
 fn with_spark_microseconds(read: &ArrowReaderMetadata) -> Option<Fields> {
     let file = read.metadata().file_metadata();
     file.key_value_metadata()?.iter().find(|pair| pair.key.starts_with("org.apache.spark."))?;
-    file.schema_descr().columns().iter().find(|leaf| leaf.physical_type() == PhysicalType::INT96)?;
+    file.schema_descr()
+        .columns()
+        .iter()
+        .find(|leaf| leaf.physical_type() == PhysicalType::INT96)?;
     Some(map_types(read.schema().fields(), false, &|data_type, _| {
         (*data_type == DataType::Timestamp(TimeUnit::Nanosecond, None))
             .then_some(DataType::Timestamp(TimeUnit::Microsecond, None))

@@ -73,7 +73,9 @@ impl Hybrid {
             let (run, taken) = self.take(count)?;
             let is_equal = match run {
                 Run::Repeated(found) => found == value,
-                Run::Packed(bit) => (0..taken).all(|i| self.number_at(bit + i * self.width) == value),
+                Run::Packed(bit) => {
+                    (0..taken).all(|i| self.number_at(bit + i * self.width) == value)
+                }
             };
             if !is_equal {
                 return Some(false);
@@ -124,7 +126,12 @@ impl Hybrid {
         Some(())
     }
 
-    fn look_up_packed<T: Copy>(&self, mut bit: usize, entries: &[T], mut out: &mut [T]) -> Option<()> {
+    fn look_up_packed<T: Copy>(
+        &self,
+        mut bit: usize,
+        entries: &[T],
+        mut out: &mut [T],
+    ) -> Option<()> {
         while !out.is_empty() {
             let mut count = 0;
             if bit.is_multiple_of(8) {

@@ -78,7 +78,9 @@ pub(super) fn value_width(data_type: &DataType, chunk: &ColumnChunkMetaData) -> 
     };
     let width = match (chunk.column_type(), value) {
         (PhysicalType::INT32, Int32 | UInt32 | Date32) | (PhysicalType::FLOAT, Float32) => 4,
-        (PhysicalType::INT64, Int64 | UInt64 | Timestamp(..)) | (PhysicalType::DOUBLE, Float64) => 8,
+        (PhysicalType::INT64, Int64 | UInt64 | Timestamp(..)) | (PhysicalType::DOUBLE, Float64) => {
+            8
+        }
         _ => return None,
     };
     let has_nulls = chunk.statistics().and_then(|it| it.null_count_opt()).is_some_and(|it| it > 0);
@@ -134,7 +136,9 @@ impl Numbers {
                     self.pages.skip()?;
                     values -= count as usize;
                 }
-                Kind::Dictionary { .. } => self.dictionary = or_decline(self.pages.next()?)?.buffer().clone(),
+                Kind::Dictionary { .. } => {
+                    self.dictionary = or_decline(self.pages.next()?)?.buffer().clone()
+                }
                 _ => break,
             }
         }
@@ -205,12 +209,18 @@ impl Numbers {
             DataType::FixedSizeList(_, size) if lengths.clone().all(|it| it == size as usize) => {
                 Arc::new(FixedSizeListArray::new(item, size, values, None))
             }
-            DataType::List(_) if i32::try_from(total).is_ok() => {
-                Arc::new(ListArray::new(item, OffsetBuffer::from_lengths(&mut lengths), values, None))
-            }
-            DataType::LargeList(_) => {
-                Arc::new(LargeListArray::new(item, OffsetBuffer::from_lengths(lengths), values, None))
-            }
+            DataType::List(_) if i32::try_from(total).is_ok() => Arc::new(ListArray::new(
+                item,
+                OffsetBuffer::from_lengths(&mut lengths),
+                values,
+                None,
+            )),
+            DataType::LargeList(_) => Arc::new(LargeListArray::new(
+                item,
+                OffsetBuffer::from_lengths(lengths),
+                values,
+                None,
+            )),
             _ => return Err(Stop::Declined),
         })
     }
@@ -262,10 +272,13 @@ impl Numbers {
             let (skipped, length) = match length {
                 Some(length) => (0, length as usize),
                 None if most == 0 => (0, 0),
-                None if encoding == Encoding::RLE => (4, u32::from_le_bytes(*bytes.first_chunk()?) as usize),
+                None if encoding == Encoding::RLE => {
+                    (4, u32::from_le_bytes(*bytes.first_chunk()?) as usize)
+                }
                 None => return None,
             };
-            let levels = (skipped + length <= bytes.len()).then(|| bytes.split_to(skipped + length))?;
+            let levels =
+                (skipped + length <= bytes.len()).then(|| bytes.split_to(skipped + length))?;
             Hybrid::new(levels.slice(skipped..), (usize::BITS - most.leading_zeros()) as usize)
         };
         let (lists, most) = (usize::from(self.is_list), self.definition_max);
@@ -282,8 +295,11 @@ impl Numbers {
         if most > 0 && !definitions.are_all(count, most)? {
             return None;
         }
-        let row_starts =
-            if self.is_list { repetitions.zeros(count, self.memory / 16)? } else { VecDeque::new() };
+        let row_starts = if self.is_list {
+            repetitions.zeros(count, self.memory / 16)?
+        } else {
+            VecDeque::new()
+        };
         let keys = match page.encoding() {
             Encoding::PLAIN => None,
             Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {

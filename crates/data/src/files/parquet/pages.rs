@@ -142,7 +142,8 @@ impl Pages {
         }
         let values = match header.kind {
             Kind::Dictionary { values, .. } => {
-                let is_possible = u64::from(values) * self.value_bits / 8 <= header.plain_bytes as u64;
+                let is_possible =
+                    u64::from(values) * self.value_bits / 8 <= header.plain_bytes as u64;
                 is_possible.then_some(0)
             }
             Kind::Data { values, .. } => Some(values),
@@ -174,9 +175,9 @@ impl Pages {
         plain[..levels].copy_from_slice(&stored[..levels]);
         match codec::decompress(codec, &stored[levels..], &mut plain[levels..]) {
             Ok(()) => Ok(plain.into_bytes()),
-            Err(cause) if cause.kind() == io::ErrorKind::Unsupported => Err(Error::failed(format!(
-                "{codec} compression is not supported; write the file with Snappy or zstd"
-            ))),
+            Err(cause) if cause.kind() == io::ErrorKind::Unsupported => Err(Error::failed(
+                format!("{codec} compression is not supported; write the file with Snappy or zstd"),
+            )),
             Err(cause) => Err(self.damaged(cause)),
         }
     }
@@ -201,7 +202,9 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        self.supply.held_bytes.fetch_sub(self.dictionary_bytes + self.page_bytes, Ordering::Relaxed);
+        self.supply
+            .held_bytes
+            .fetch_sub(self.dictionary_bytes + self.page_bytes, Ordering::Relaxed);
     }
 }
 
@@ -218,19 +221,19 @@ fn page(kind: Kind, buf: Bytes) -> Option<Page> {
             rep_level_encoding: repetitions,
             statistics: None,
         },
-        Kind::DataV2 { values, nulls, rows, encoding, definition_bytes, repetition_bytes, .. } => {
-            Page::DataPageV2 {
-                buf,
-                num_values: values,
-                encoding,
-                num_nulls: nulls,
-                num_rows: rows,
-                def_levels_byte_len: definition_bytes,
-                rep_levels_byte_len: repetition_bytes,
-                is_compressed: false,
-                statistics: None,
-            }
-        }
+        Kind::DataV2 {
+            values, nulls, rows, encoding, definition_bytes, repetition_bytes, ..
+        } => Page::DataPageV2 {
+            buf,
+            num_values: values,
+            encoding,
+            num_nulls: nulls,
+            num_rows: rows,
+            def_levels_byte_len: definition_bytes,
+            rep_levels_byte_len: repetition_bytes,
+            is_compressed: false,
+            statistics: None,
+        },
         Kind::Other => return None,
     })
 }

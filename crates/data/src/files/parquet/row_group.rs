@@ -16,9 +16,9 @@ use super::header::{Header, Kind};
 use super::numbers::{Numbers, Stop, value_width};
 use super::pages::{Pages, Supply};
 use super::stock::{Chunks, Stock};
+use crate::Result;
 use crate::buffers::Buffers;
 use crate::files::{BLOCK_BYTES, BLOCK_ROWS_MAX, Blocks, Fetch, Read, Span, check_fits};
-use crate::Result;
 
 /// What writers aim at for a page, and for a dictionary.
 const PAGE_BYTES_LIKELY: u64 = 1024 * 1024;
@@ -27,7 +27,8 @@ impl Footer {
     /// Each wanted chunk, with the number of its leaf and of its top-level column.
     fn chunks(&self, read: &Read) -> impl Iterator<Item = (usize, usize, &ColumnChunkMetaData)> {
         let names: HashSet<_> = read.schema.fields().iter().map(|field| field.name()).collect();
-        let is_wanted: Vec<_> = self.schema().fields().iter().map(|it| names.contains(it.name())).collect();
+        let is_wanted: Vec<_> =
+            self.schema().fields().iter().map(|it| names.contains(it.name())).collect();
         let group = &self.groups()[read.group];
         let chunks = group.columns().iter().enumerate();
         chunks
@@ -76,7 +77,9 @@ impl Footer {
             {
                 bytes = bytes.saturating_add(repeated_bytes(chunk, &first));
                 let page_bytes = pinned_bytes(chunk, &first);
-                if let Some((left, view)) = view_bytes.checked_sub(page_bytes).zip(as_view(field, read)) {
+                if let Some((left, view)) =
+                    view_bytes.checked_sub(page_bytes).zip(as_view(field, read))
+                {
                     (view_bytes, *field) = (left, view);
                 }
             }
@@ -119,26 +122,29 @@ impl Footer {
 /// What a dictionary's entries add once they are repeated, where the footer does not say.
 fn repeated_bytes(chunk: &ColumnChunkMetaData, first: &Header) -> u64 {
     match (first.kind, chunk.unencoded_byte_array_data_bytes()) {
-        (Kind::Dictionary { values: entries @ 1.., .. }, None) => {
-            (first.plain_bytes as u64 / u64::from(entries)).saturating_mul(chunk.num_values() as u64)
-        }
+        (Kind::Dictionary { values: entries @ 1.., .. }, None) => (first.plain_bytes as u64
+            / u64::from(entries))
+        .saturating_mul(chunk.num_values() as u64),
         _ => 0,
     }
 }
 
 /// What views of a chunk keep alive beyond their own bytes, judged by its first page.
 fn pinned_bytes(chunk: &ColumnChunkMetaData, first: &Header) -> u64 {
-    let after_dictionary = matches!(first.kind, Kind::Dictionary { .. }).then_some(PAGE_BYTES_LIKELY);
-    (first.plain_bytes as u64 + after_dictionary.unwrap_or(0)).clamp(1, (chunk.uncompressed_size() as u64).max(1))
+    let after_dictionary =
+        matches!(first.kind, Kind::Dictionary { .. }).then_some(PAGE_BYTES_LIKELY);
+    (first.plain_bytes as u64 + after_dictionary.unwrap_or(0))
+        .clamp(1, (chunk.uncompressed_size() as u64).max(1))
 }
 
 fn as_view(field: &FieldRef, read: &Read) -> Option<FieldRef> {
     use DataType::*;
-    let view = match (field.data_type(), read.schema.field_with_name(field.name()).ok()?.data_type()) {
-        (Utf8 | LargeUtf8, Utf8 | LargeUtf8 | Utf8View) => Utf8View,
-        (Binary | LargeBinary, Binary | LargeBinary | BinaryView) => BinaryView,
-        _ => return None,
-    };
+    let view =
+        match (field.data_type(), read.schema.field_with_name(field.name()).ok()?.data_type()) {
+            (Utf8 | LargeUtf8, Utf8 | LargeUtf8 | Utf8View) => Utf8View,
+            (Binary | LargeBinary, Binary | LargeBinary | BinaryView) => BinaryView,
+            _ => return None,
+        };
     Some(Arc::new(field.as_ref().clone().with_data_type(view)))
 }
 

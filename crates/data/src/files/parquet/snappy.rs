@@ -80,7 +80,8 @@ fn short_elements(
             if distance < usize::from(tag.distance_min) || distance > written {
                 break;
             }
-            let (is_literal, literal_bytes, copy_bytes) = (byte & 3 == 0, (byte >> 2) + 1, byte & 3);
+            let (is_literal, literal_bytes, copy_bytes) =
+                (byte & 3 == 0, (byte >> 2) + 1, byte & 3);
             // Loading both candidates for the next tag keeps the choice off the path to the load.
             let after_literal = body.add(literal_bytes).read_volatile();
             let after_copy = body.add(copy_bytes).read_volatile();
@@ -98,7 +99,12 @@ fn short_elements(
 /// Ids and timestamps compress to a copy of the start of the word before, and a literal for the rest of it.
 /// Reading back what was just written stalls a processor, so here the word stays in a register.
 /// It leaves some input.
-fn like_words(input: &[u8], output: &mut [u8], mut read: usize, mut written: usize) -> (usize, usize) {
+fn like_words(
+    input: &[u8],
+    output: &mut [u8],
+    mut read: usize,
+    mut written: usize,
+) -> (usize, usize) {
     let Some(mut word) = output[..written].last_chunk().copied().map(u64::from_le_bytes) else {
         return (read, written);
     };
@@ -164,7 +170,10 @@ mod tests {
             let length = random.usize(1..longest);
             if random.u8(..8) == 0 {
                 let (start, step) = (random.u64(..), 1 << random.u32(..30));
-                bytes.extend((0..length as u64).flat_map(|it| start.wrapping_add(it * (step + 1)).to_le_bytes()));
+                bytes.extend(
+                    (0..length as u64)
+                        .flat_map(|it| start.wrapping_add(it * (step + 1)).to_le_bytes()),
+                );
             } else if bytes.is_empty() || random.bool() {
                 bytes.extend((0..length).map(|_| random.u8(..)));
             } else {

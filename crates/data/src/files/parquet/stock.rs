@@ -60,8 +60,9 @@ impl Stock {
         // Without a selection, rows beyond the footer's count come to light.
         let selection = (rows != (0..chunks.num_rows()))
             .then(|| vec![RowSelector::skip(rows.start), RowSelector::select(rows.len())].into());
-        let reader =
-            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &chunks, block_rows, selection);
+        let reader = ParquetRecordBatchReader::try_new_with_row_groups(
+            &levels, &chunks, block_rows, selection,
+        );
         Ok(Self { reader: reader.map_err(damaged)?, failure: chunks.failure })
     }
 

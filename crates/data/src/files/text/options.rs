@@ -89,7 +89,9 @@ impl TextOptions {
 
     /// Sets each of some keys to its value.
     pub fn of<'a>(settings: impl IntoIterator<Item = (&'a String, &'a String)>) -> Result<Self> {
-        settings.into_iter().try_fold(Self::default(), |options, (key, value)| options.with(key, value))
+        settings
+            .into_iter()
+            .try_fold(Self::default(), |options, (key, value)| options.with(key, value))
     }
 
     /// The keys that have been set, with their values.

@@ -65,15 +65,27 @@ impl Feed {
             let store = crew.runtime.clone().map(|runtime| {
                 let (buffers, meters) = (crew.buffers.clone(), crew.meters.clone());
                 let budget = allowance.fetch_bytes / feeds;
-                Store::new(runtime, (buffers, meters), in_flight.clone(), budget, PIECES_AHEAD / feeds)
+                Store::new(
+                    runtime,
+                    (buffers, meters),
+                    in_flight.clone(),
+                    budget,
+                    PIECES_AHEAD / feeds,
+                )
             });
             let (plan, schema) = (plan.clone(), crew.schema.clone());
             let opening = pieces.map_ok(move |piece: Piece| {
                 let (group, rows, schema) = (piece.group, piece.rows.clone(), schema.clone());
-                open(plan.clone(), piece, Read { group, rows, schema, memory: allowance.item_bytes })
+                open(
+                    plan.clone(),
+                    piece,
+                    Read { group, rows, schema, memory: allowance.item_bytes },
+                )
             });
             let opened = match store {
-                Some(store) => ahead(opening.try_buffered(REQUESTS_AT_ONCE / 2 / feeds).boxed(), store),
+                Some(store) => {
+                    ahead(opening.try_buffered(REQUESTS_AT_ONCE / 2 / feeds).boxed(), store)
+                }
                 None => opening.try_buffered(1).boxed(),
             };
             Self { opened, crew: crew.clone(), view_bytes: allowance.view_bytes }
@@ -95,7 +107,10 @@ async fn open(plan: Plan, piece: Piece, read: Read) -> Result<Opened> {
 }
 
 /// Runs through the pieces on the store's runtime, sending their requests as far as the budget reaches.
-fn ahead(mut pieces: BoxStream<'static, Result<Opened>>, store: Store) -> BoxStream<'static, Result<Opened>> {
+fn ahead(
+    mut pieces: BoxStream<'static, Result<Opened>>,
+    store: Store,
+) -> BoxStream<'static, Result<Opened>> {
     let (sender, receiver) = mpsc::unbounded();
     store.runtime.clone().spawn(async move {
         while let Some(mut opened) = pieces.next().await {
@@ -122,7 +137,8 @@ impl Opened {
         }
         let (source, file) = (self.source.clone(), OnceLock::new());
         Arc::new(move |range| {
-            let file = file.get_or_init(|| crew.wait(source.open())).as_ref().map_err(Clone::clone)?;
+            let file =
+                file.get_or_init(|| crew.wait(source.open())).as_ref().map_err(Clone::clone)?;
             let bytes = crew.meters.fetching.time(|| file.read(range, &crew.buffers))?;
             crew.meters.fetched_bytes.fetch_add(bytes.len() as u64, Ordering::Relaxed);
             Ok(bytes)

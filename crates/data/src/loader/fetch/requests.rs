@@ -73,7 +73,8 @@ impl Store {
         pieces: usize,
     ) -> Self {
         let budget_bytes = u32::try_from(budget_bytes).unwrap_or(u32::MAX).max(1);
-        let [budget, pieces] = [budget_bytes as usize, pieces].map(|it| Arc::new(Semaphore::new(it)));
+        let [budget, pieces] =
+            [budget_bytes as usize, pieces].map(|it| Arc::new(Semaphore::new(it)));
         Self { runtime, buffers, meters, in_flight, pieces, budget, budget_bytes }
     }
 }
@@ -136,7 +137,8 @@ impl Requests {
     }
 
     fn send(&self, range: Range<u64>) -> Reply {
-        let (Store { buffers, meters, in_flight, .. }, source) = (self.store.clone(), self.source.clone());
+        let (Store { buffers, meters, in_flight, .. }, source) =
+            (self.store.clone(), self.source.clone());
         let request = async move {
             let _turn = in_flight.acquire().await;
             let bytes = source.fetch_into(range, &buffers).await?;
@@ -199,7 +201,8 @@ impl Requests {
     /// What it holds outside the budget.
     pub(in crate::loader) fn held_bytes(&self) -> usize {
         let states = self.lock();
-        let held = self.parts.iter().zip(&*states).filter(|(_, it)| matches!(it, State::Sent(_, None)));
+        let held =
+            self.parts.iter().zip(&*states).filter(|(_, it)| matches!(it, State::Sent(_, None)));
         held.map(|(part, _)| (part.range.end - part.range.start) as usize).sum()
     }
 

@@ -89,7 +89,10 @@ impl Plan {
             let share = self.share().await?;
             let is_done = now.rows >= row_count(&share);
             let mut sections = self.cut_into_sections(share, earlier.len(), now.world)?;
-            take_across(&mut sections, if is_done { u64::MAX } else { now.rows - now.rows % window_rows });
+            take_across(
+                &mut sections,
+                if is_done { u64::MAX } else { now.rows - now.rows % window_rows },
+            );
             Ok(sections.into_iter().map(|it| future::ok(Arc::new(it)).boxed().shared()).collect())
         };
         Sections(all.boxed().shared())
@@ -141,13 +144,20 @@ impl Plan {
         for &index in files {
             let (file, start) = (&self.catalog.files[index], pieces.len());
             let groups = file.known().map(|facts| file.groups(facts)).transpose()?;
-            pieces.extend(groups.into_iter().flatten().map(|(group, rows)| Piece::new(index, group, rows)));
+            pieces.extend(
+                groups.into_iter().flatten().map(|(group, rows)| Piece::new(index, group, rows)),
+            );
             self.shuffle(0, Purpose::Groups { file: index }, &mut pieces[start..]);
         }
         Ok(pieces)
     }
 
-    fn cut_into_sections(&self, share: Vec<Piece>, stage: usize, world: World) -> Result<VecDeque<Section>> {
+    fn cut_into_sections(
+        &self,
+        share: Vec<Piece>,
+        stage: usize,
+        world: World,
+    ) -> Result<VecDeque<Section>> {
         if stage == 0 && world.size == 1 {
             // The same as when going file by file, where files without rows count too.
             let section = |files| self.pieces_of(files).map(Section::new);
@@ -178,7 +188,13 @@ impl Plan {
         Ok(files.into_iter().flat_map(|pieces| pieces.to_vec()).collect())
     }
 
-    fn left_of(&self, share: Vec<Piece>, rank: usize, number: usize, stage: Stage) -> Result<Vec<Piece>> {
+    fn left_of(
+        &self,
+        share: Vec<Piece>,
+        rank: usize,
+        number: usize,
+        stage: Stage,
+    ) -> Result<Vec<Piece>> {
         let Some(window_rows) = self.options.window_rows() else {
             let mut share = VecDeque::from(share);
             take_rows(&mut share, stage.rows);
@@ -187,7 +203,8 @@ impl Plan {
         let (index, received) = (stage.rows / window_rows, stage.rows % window_rows);
         let mut sections = self.cut_into_sections(share, number, stage.world)?;
         take_across(&mut sections, stage.rows - received);
-        let mut left = take_across(&mut sections, if received > 0 { window_rows } else { 0 }).concat();
+        let mut left =
+            take_across(&mut sections, if received > 0 { window_rows } else { 0 }).concat();
 
         let mut order: Vec<_> = (0..row_count(&left) as usize).collect();
         self.shuffle(number, Purpose::Window { rank, index }, &mut order);

@@ -43,7 +43,8 @@ impl Piece {
     pub(super) fn narrow(&mut self, verdicts: &mut impl Iterator<Item = bool>) {
         let has = |row: usize| self.kept.as_ref().is_none_or(|kept| kept.value(row));
         let covered = (self.rows.end - self.rows.start) as usize;
-        self.kept = Some((0..covered).map(|row| has(row) && verdicts.next() == Some(true)).collect());
+        self.kept =
+            Some((0..covered).map(|row| has(row) && verdicts.next() == Some(true)).collect());
     }
 }
 
@@ -58,7 +59,11 @@ pub(super) fn take_rows(pieces: &mut VecDeque<Piece>, mut count: u64) -> Vec<Pie
         && let Some(first) = pieces.front_mut()
     {
         let rows = first.len();
-        taken.extend(if rows > count { Some(first.split_front(count)) } else { pieces.pop_front() });
+        taken.extend(if rows > count {
+            Some(first.split_front(count))
+        } else {
+            pieces.pop_front()
+        });
         count -= rows.min(count);
     }
     taken

@@ -58,7 +58,9 @@ impl World {
             let mut share = take_rows(&mut rest, rows.end - rows.start);
             if filler.is_some() {
                 let mut next = rest.front().or(first.as_ref()).cloned().into_iter().collect();
-                share.extend(take_rows(&mut next, 1).into_iter().map(|row| Piece { is_filler: true, ..row }));
+                share.extend(
+                    take_rows(&mut next, 1).into_iter().map(|row| Piece { is_filler: true, ..row }),
+                );
             }
             share
         });
@@ -77,8 +79,10 @@ impl FromStr for Even {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let known = [Self::Off, Self::Drop, Self::Pad].into_iter().find(|it| it.to_string() == text);
-        known.ok_or_else(|| Error::refused(format!("{} is none of off, drop and pad", quoted(text))))
+        let known =
+            [Self::Off, Self::Drop, Self::Pad].into_iter().find(|it| it.to_string() == text);
+        known
+            .ok_or_else(|| Error::refused(format!("{} is none of off, drop and pad", quoted(text))))
     }
 }
 

@@ -70,7 +70,13 @@ struct Chunk {
 }
 
 impl Board {
-    pub(super) fn new(rules: Rules, schedule: Schedule, lanes: Vec<Lane>, columns: usize, threads: usize) -> Self {
+    pub(super) fn new(
+        rules: Rules,
+        schedule: Schedule,
+        lanes: Vec<Lane>,
+        columns: usize,
+        threads: usize,
+    ) -> Self {
         Self {
             rules,
             columns,
@@ -104,13 +110,17 @@ impl Board {
     fn claim_deal(&mut self) -> Option<Task> {
         let Rules { budget, batch_rows, .. } = self.rules;
         let is_open = |window: &Window| window.dealing.as_ref().is_none_or(|it| !it.1.is_empty());
-        let (index, window) = (self.first_window..).zip(&mut self.windows).find(|(_, it)| is_open(it))?;
+        let (index, window) =
+            (self.first_window..).zip(&mut self.windows).find(|(_, it)| is_open(it))?;
         let (deck, left, row_bytes) = window.dealing.as_mut()?;
-        let batch_bytes = row_bytes.saturating_mul(batch_rows).saturating_add((self.columns + 1) * ARRAY_BYTES);
+        let batch_bytes =
+            row_bytes.saturating_mul(batch_rows).saturating_add((self.columns + 1) * ARRAY_BYTES);
         let count = (budget.chunk_bytes / batch_bytes).clamp(1, left.len().div_ceil(batch_rows));
         let bytes = count * batch_bytes;
         let waiting: usize = self.chunks.iter().map(|chunk| chunk.bytes).sum();
-        if !self.chunks.is_empty() && (waiting + self.consumer_bytes).saturating_add(bytes) > budget.output_bytes {
+        if !self.chunks.is_empty()
+            && (waiting + self.consumer_bytes).saturating_add(bytes) > budget.output_bytes
+        {
             return None;
         }
         let rows = left.start..left.end.min(left.start.saturating_add(count * batch_rows));
@@ -126,9 +136,16 @@ impl Board {
         let room = room.saturating_sub(self.lane_bytes.iter().sum());
         let fitting = self.window_bytes.map_or(1, |bytes| room / bytes.max(1)).max(1);
         for (index, window) in (self.first_window..).zip(&mut self.windows).take(fitting) {
-            for (number, (rows, lane)) in window.unclaimed.iter_mut().zip(&mut self.lanes).enumerate() {
+            for (number, (rows, lane)) in
+                window.unclaimed.iter_mut().zip(&mut self.lanes).enumerate()
+            {
                 if let Some(lane) = lane.take_if(|_| *rows > 0) {
-                    return Some(Task::Fill { window: index, number, lane, rows: std::mem::take(rows) as usize });
+                    return Some(Task::Fill {
+                        window: index,
+                        number,
+                        lane,
+                        rows: std::mem::take(rows) as usize,
+                    });
                 }
             }
         }
@@ -136,10 +153,19 @@ impl Board {
     }
 
     pub(super) fn planned(&mut self, schedule: Schedule, draw: Result<Draw>) {
-        let mut window = Window { unclaimed: Draw::default(), missing: 0, slices: Vec::new(), dealing: None, dealers: 0 };
+        let mut window = Window {
+            unclaimed: Draw::default(),
+            missing: 0,
+            slices: Vec::new(),
+            dealing: None,
+            dealers: 0,
+        };
         match draw {
             _ if self.is_planned => return,
-            Ok(draw) => (window.unclaimed, window.missing) = (draw, draw.iter().filter(|&&it| it > 0).count()),
+            Ok(draw) => {
+                (window.unclaimed, window.missing) =
+                    (draw, draw.iter().filter(|&&it| it > 0).count())
+            }
             Err(error) => window.slices.push((0, Err(error))),
         }
         self.is_planned = window.unclaimed.iter().sum::<u64>() < self.rules.window_rows;
@@ -148,10 +174,18 @@ impl Board {
         self.advance();
     }
 
-    pub(super) fn filled(&mut self, index: u64, number: usize, mut lane: Lane, wanted: usize, slice: Result<Slice>) {
+    pub(super) fn filled(
+        &mut self,
+        index: u64,
+        number: usize,
+        mut lane: Lane,
+        wanted: usize,
+        slice: Result<Slice>,
+    ) {
         let Budget { working_bytes, output_bytes, .. } = self.rules.budget;
         self.lane_bytes[number] = lane.held_bytes();
-        let room = working_bytes.saturating_sub(output_bytes + self.window_bytes.unwrap_or(working_bytes / 2));
+        let room = working_bytes
+            .saturating_sub(output_bytes + self.window_bytes.unwrap_or(working_bytes / 2));
         if self.lane_bytes.iter().sum::<usize>() > room {
             lane.close();
             self.lane_bytes[number] = 0;
@@ -168,9 +202,14 @@ impl Board {
         let (rows, bytes) = window.size();
         if bytes > self.rules.budget.memory {
             let Rules { window_rows, batch_rows, budget, .. } = self.rules;
-            let shape = Shape { window_rows, batch_rows: batch_rows as u64, row_bytes: bytes as f64 / rows as f64 };
+            let shape = Shape {
+                window_rows,
+                batch_rows: batch_rows as u64,
+                row_bytes: bytes as f64 / rows as f64,
+            };
             window.slices = vec![(number, Err(shape.refusal(budget.memory)))];
-            window.missing -= std::mem::take(&mut window.unclaimed).iter().filter(|&&it| it > 0).count();
+            window.missing -=
+                std::mem::take(&mut window.unclaimed).iter().filter(|&&it| it > 0).count();
         }
         self.advance();
     }
@@ -185,19 +224,25 @@ impl Board {
     fn advance(&mut self) {
         let Rules { seed, rank, start, window_rows, .. } = self.rules;
         for (index, window) in (self.first_window..).zip(&mut self.windows) {
-            if window.missing > 0 || window.dealing.is_some() || window.slices.iter().any(|it| it.1.is_err()) {
+            if window.missing > 0
+                || window.dealing.is_some()
+                || window.slices.iter().any(|it| it.1.is_err())
+            {
                 continue;
             }
             let (rows, bytes) = window.size();
             window.slices.sort_by_key(|(number, _)| *number);
             let slices: Vec<_> = window.slices.drain(..).flat_map(|(_, slice)| slice).collect();
-            self.window_bytes = Some(slices.iter().map(|it| it.held_bytes).sum::<usize>() + rows * PICK_BYTES);
+            self.window_bytes =
+                Some(slices.iter().map(|it| it.held_bytes).sum::<usize>() + rows * PICK_BYTES);
             let blocks = slices.into_iter().flat_map(|slice| slice.blocks).collect();
             let deck = Arc::new(Deck::new(blocks, seed, Purpose::Window { rank, index }));
             let received = start.saturating_sub(index * window_rows).min(rows as u64) as usize;
             window.dealing = Some((deck, received..rows, bytes.div_ceil(rows.max(1))));
         }
-        while let Some(window) = self.windows.front_mut().filter(|it| it.missing == 0 && it.dealers == 0) {
+        while let Some(window) =
+            self.windows.front_mut().filter(|it| it.missing == 0 && it.dealers == 0)
+        {
             if let Some(error) = window.first_error() {
                 self.chunks.push_back(Chunk { batches: Some(Err(error)), bytes: 0 });
                 (self.is_planned, self.schedule) = (true, None);
@@ -238,7 +283,8 @@ impl Window {
 
     /// That of the lowest lane, so that it does not depend on which thread was first.
     fn first_error(&self) -> Option<crate::Error> {
-        let errors = self.slices.iter().filter_map(|(number, slice)| Some((number, slice.as_ref().err()?)));
+        let errors =
+            self.slices.iter().filter_map(|(number, slice)| Some((number, slice.as_ref().err()?)));
         errors.min_by_key(|(number, _)| *number).map(|(_, error)| error.clone())
     }
 }

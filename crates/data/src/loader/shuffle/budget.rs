@@ -42,7 +42,9 @@ impl Shape {
         let window = self.bytes(self.window_rows);
         let batches = self.bytes(self.batch_rows.min(self.window_rows)).saturating_mul(2);
         let order = self.window_rows.saturating_mul(PICK_BYTES as u64);
-        [window, window / 8, window.min(EDGE_BYTES), batches, order].into_iter().fold(0, u64::saturating_add)
+        [window, window / 8, window.min(EDGE_BYTES), batches, order]
+            .into_iter()
+            .fold(0, u64::saturating_add)
     }
 
     pub(super) fn refusal(&self, memory: usize) -> Error {

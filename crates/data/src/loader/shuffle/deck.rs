@@ -1,7 +1,7 @@
 //! [`Deck`]: the blocks of one window, and the order in which their rows are dealt.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::vec;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
@@ -81,7 +81,8 @@ impl Deck {
         let mut columns = Vec::with_capacity(fields.len());
         // Column by column, so that the values that are read at random stay in a cache.
         for (index, field) in fields.iter().enumerate() {
-            let arrays: Vec<_> = self.blocks.iter().map(|block| block.column(index).as_ref()).collect();
+            let arrays: Vec<_> =
+                self.blocks.iter().map(|block| block.column(index).as_ref()).collect();
             let Some(column) = Primitives::new(&arrays, field.data_type(), buffers) else {
                 let column = gather::column(&arrays, field.data_type(), buffers);
                 column.warm(rows.len());
@@ -101,7 +102,8 @@ impl Deck {
                     }
                 }
             }
-            let nulls = column.has_nulls().then(|| picks().map(|it| column.nulls(it)).collect::<Vec<_>>());
+            let nulls =
+                column.has_nulls().then(|| picks().map(|it| column.nulls(it)).collect::<Vec<_>>());
             let nulls = nulls.unwrap_or_default().into_iter();
             columns.push(Column::InSlab { width: column.width, wrap: column.wrap, nulls });
         }
@@ -142,23 +144,28 @@ impl Iterator for Hand {
 
     fn next(&mut self) -> Option<Self::Item> {
         let Slab { rows, bytes, .. } = self.slabs.next()?;
-        let (slab, mut start) = (bytes.into_bytes(), 0);
+        let (slab, mut start) = (Arc::new(bytes), 0);
         let mut arrays = Vec::with_capacity(self.columns.len());
         for (column, field) in self.columns.iter_mut().zip(self.schema.fields()) {
             arrays.push(match column {
                 Column::Arrays(arrays) => arrays.next()?,
                 Column::InSlab { width, wrap, nulls } => {
-                    let values = slab.slice(start..start + rows * *width);
+                    let values = slab.part(start..start + rows * *width);
                     start += values.len().next_multiple_of(COLUMN_ALIGNMENT);
-                    wrap(values.into(), nulls.next().flatten(), field.data_type())
+                    wrap(values, nulls.next().flatten(), field.data_type())
                 }
             });
         }
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Some(RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options).map_err(cannot_make))
+        Some(
+            RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)
+                .map_err(cannot_make),
+        )
     }
 }
 
 fn cannot_make(cause: ArrowError) -> Error {
-    Error::failed(format!("cannot gather rows into one batch ({cause}); choose a smaller batch size"))
+    Error::failed(format!(
+        "cannot gather rows into one batch ({cause}); choose a smaller batch size"
+    ))
 }

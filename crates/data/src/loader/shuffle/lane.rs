@@ -108,7 +108,9 @@ pub(in crate::loader) struct Schedule {
 }
 
 impl Schedule {
-    pub(in crate::loader) fn new(sections: Option<BoxStream<'static, Result<Arc<Section>>>>) -> Self {
+    pub(in crate::loader) fn new(
+        sections: Option<BoxStream<'static, Result<Arc<Section>>>>,
+    ) -> Self {
         Self { sections, current: None }
     }
 
@@ -127,7 +129,9 @@ impl Schedule {
                 },
             };
             let end = section.rows().min(start + rows);
-            for ((count, before), after) in draw.iter_mut().zip(section.draw(start)).zip(section.draw(end)) {
+            for ((count, before), after) in
+                draw.iter_mut().zip(section.draw(start)).zip(section.draw(end))
+            {
                 *count += after - before;
             }
             rows -= end - start;

@@ -39,7 +39,12 @@ struct State {
 }
 
 impl Shuffled {
-    pub(super) fn start(rules: Rules, schedule: Schedule, lanes: Vec<Lane>, crew: &Crew) -> Result<Self> {
+    pub(super) fn start(
+        rules: Rules,
+        schedule: Schedule,
+        lanes: Vec<Lane>,
+        crew: &Crew,
+    ) -> Result<Self> {
         let board = Board::new(rules, schedule, lanes, crew.schema.fields().len(), crew.threads);
         let state = Mutex::new(State { board: Some(board), consumer: None });
         let shared = Arc::new(Shared { state, work: Condvar::new() });

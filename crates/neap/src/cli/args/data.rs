@@ -11,10 +11,14 @@ pub(in crate::cli) enum DataCommand {
     /// Count the rows and list the columns
     Info(DataArgs),
     /// Write the rows to standard output
-    #[command(after_help = "Example: neap data cat flights/ --shuffle-rows 20000 --seed 1 --format csv")]
+    #[command(
+        after_help = "Example: neap data cat flights/ --shuffle-rows 20000 --seed 1 --format csv"
+    )]
     Cat(CatArgs),
     /// Read one epoch, and say how fast it went and where the time went
-    #[command(after_help = "Example: neap data bench flights/ --batch-size 256 --shuffle-rows 20000")]
+    #[command(
+        after_help = "Example: neap data bench flights/ --batch-size 256 --shuffle-rows 20000"
+    )]
     Bench(BenchArgs),
 }
 

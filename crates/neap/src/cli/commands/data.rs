@@ -62,7 +62,11 @@ pub(in crate::cli) async fn cat(global: &Global, args: CatArgs) -> Result<Exit, 
     }
 }
 
-async fn copy_rows(loading: &mut Loading<'_>, format: Format, out: impl Write) -> neap_data::Result<()> {
+async fn copy_rows(
+    loading: &mut Loading<'_>,
+    format: Format,
+    out: impl Write,
+) -> neap_data::Result<()> {
     let mut encoder = Encoder::new(format, loading.loader.schema(), out)?;
     while let Some(batch) = loading.next().await? {
         loading.loader.formatting(|| encoder.write(&batch))?;
@@ -103,16 +107,25 @@ pub(in crate::cli) async fn bench(global: &Global, args: BenchArgs) -> Result<Ex
     ];
     let rate = (rows as f64 / seconds) as u64;
     if global.json {
-        let times: serde_json::Map<_, _> =
-            times.iter().map(|(name, _, time)| ((*name).to_owned(), time.as_secs_f64().into())).collect();
+        let times: serde_json::Map<_, _> = times
+            .iter()
+            .map(|(name, _, time)| ((*name).to_owned(), time.as_secs_f64().into()))
+            .collect();
         return print_json(&json!({
             "rows": rows, "batches": batches, "seconds": seconds, "rows_per_second": rate,
             "fetched_bytes": fetched_bytes, "rereads": rereads, "times": times,
         }));
     }
-    let times = times.map(|(name, of, time)| [name.to_owned(), format!("{:.3}", time.as_secs_f64()), of.to_owned()]);
+    let times = times.map(|(name, of, time)| {
+        [name.to_owned(), format!("{:.3}", time.as_secs_f64()), of.to_owned()]
+    });
     print(|out| {
-        writeln!(out, "rows: {}, in {seconds:.3} s: {} a second", HumanCount(rows), HumanCount(rate))?;
+        writeln!(
+            out,
+            "rows: {}, in {seconds:.3} s: {} a second",
+            HumanCount(rows),
+            HumanCount(rate)
+        )?;
         writeln!(out, "batches: {}\nfetched: {}\n", HumanCount(batches), ByteSize(fetched_bytes))?;
         writeln!(out, "{}", table(["TIME", "SECONDS", "OF"], times))
     })

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, ArrowPrimitiveType, AsArray, DictionaryArray, PrimitiveArray, downcast_dictionary_array,
-    downcast_integer,
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, DictionaryArray, PrimitiveArray,
+    downcast_dictionary_array, downcast_integer,
 };
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{ArrowDictionaryKeyType, ArrowNativeType, DataType};
@@ -51,16 +51,25 @@ impl<'a> Dictionaries<'a> {
         let mut distinct: Vec<&ArrayRef> = Vec::new();
         let blocks = arrays.iter().map(|&array| {
             let values = array.as_any_dictionary().values();
-            let is_same = |last: &&ArrayRef| Arc::ptr_eq(last, values) || (is_small(values) && *last == values);
+            let is_same = |last: &&ArrayRef| {
+                Arc::ptr_eq(last, values) || (is_small(values) && *last == values)
+            };
             if !distinct.last().is_some_and(is_same) {
                 distinct.push(values);
             }
             (keys(array), distinct.len() as u32 - 1)
         });
         let blocks = blocks.collect();
-        let shared = distinct.first().copied().filter(|values| distinct.len() == 1 && is_small(values));
+        let shared =
+            distinct.first().copied().filter(|values| distinct.len() == 1 && is_small(values));
         let values: Vec<_> = distinct.iter().map(|&values| values.as_ref()).collect();
-        Self { blocks, nulls: Nulls::new(arrays), values: column(&values, value_type, buffers), shared, data_type }
+        Self {
+            blocks,
+            nulls: Nulls::new(arrays),
+            values: column(&values, value_type, buffers),
+            shared,
+            data_type,
+        }
     }
 
     /// The values that are used, each once and in the order of their dictionaries, and the key of each entry.
@@ -79,7 +88,9 @@ impl<'a> Dictionaries<'a> {
             })
         });
         let new_keys: Vec<_> = new_keys.collect();
-        let key = |entry: &Option<Pick>| entry.and_then(|it| used.binary_search(&it).ok()).map_or(0, |it| new_keys[it]);
+        let key = |entry: &Option<Pick>| {
+            entry.and_then(|it| used.binary_search(&it).ok()).map_or(0, |it| new_keys[it])
+        };
         let values = if unique.len() == used.len() { values } else { self.values.rows(&unique)? };
         Ok((values, entries.iter().map(key).collect()))
     }
@@ -89,10 +100,14 @@ impl Gather for Dictionaries<'_> {
     fn rows(&self, picks: &[Pick]) -> Gathered {
         let entries = picks.iter().map(|&pick| {
             let (key_at, dictionary) = &self.blocks[pick.block as usize];
-            self.nulls.is_valid(pick).then(|| Pick { block: *dictionary, row: key_at(pick.row as usize) as u32 })
+            self.nulls
+                .is_valid(pick)
+                .then(|| Pick { block: *dictionary, row: key_at(pick.row as usize) as u32 })
         });
         let (values, keys) = match self.shared {
-            Some(values) => (values.clone(), entries.map(|it| it.map_or(0, |it| it.row as usize)).collect()),
+            Some(values) => {
+                (values.clone(), entries.map(|it| it.map_or(0, |it| it.row as usize)).collect())
+            }
             None => self.compact(&entries.collect::<Vec<_>>())?,
         };
         let nulls = self.nulls.rows(picks);
@@ -111,8 +126,16 @@ impl Gather for Dictionaries<'_> {
     }
 }
 
-fn dictionary<K: ArrowDictionaryKeyType>(keys: &[usize], nulls: Option<NullBuffer>, values: ArrayRef) -> Gathered {
-    let keys: Option<Vec<_>> = keys.iter().map(|&key| <K as ArrowPrimitiveType>::Native::from_usize(key)).collect();
-    let keys = PrimitiveArray::<K>::try_new(keys.ok_or(ArrowError::DictionaryKeyOverflowError)?.into(), nulls)?;
+fn dictionary<K: ArrowDictionaryKeyType>(
+    keys: &[usize],
+    nulls: Option<NullBuffer>,
+    values: ArrayRef,
+) -> Gathered {
+    let keys: Option<Vec<_>> =
+        keys.iter().map(|&key| <K as ArrowPrimitiveType>::Native::from_usize(key)).collect();
+    let keys = PrimitiveArray::<K>::try_new(
+        keys.ok_or(ArrowError::DictionaryKeyOverflowError)?.into(),
+        nulls,
+    )?;
     Ok(Arc::new(DictionaryArray::try_new(keys, values)?))
 }

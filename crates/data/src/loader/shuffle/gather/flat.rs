@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, FixedSizeBinaryArray, PrimitiveArray, downcast_primitive,
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, FixedSizeBinaryArray,
+    PrimitiveArray, downcast_primitive,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::datatypes::DataType;
@@ -37,24 +38,49 @@ pub(in crate::loader::shuffle) struct Primitives<'a> {
     pub(in crate::loader::shuffle) wrap: Wrap,
 }
 
-fn wrap<T: ArrowPrimitiveType>(values: Buffer, nulls: Option<NullBuffer>, data_type: &DataType) -> ArrayRef {
+fn wrap<T: ArrowPrimitiveType>(
+    values: Buffer,
+    nulls: Option<NullBuffer>,
+    data_type: &DataType,
+) -> ArrayRef {
     let array = PrimitiveArray::<T>::new(values.into(), nulls);
-    Arc::new(if *data_type == T::DATA_TYPE { array } else { array.with_data_type(data_type.clone()) })
+    Arc::new(if *data_type == T::DATA_TYPE {
+        array
+    } else {
+        array.with_data_type(data_type.clone())
+    })
 }
 
 impl<'a> Primitives<'a> {
     /// Gives `None` for any other type.
-    pub(in crate::loader::shuffle) fn new(arrays: &[&'a dyn Array], data_type: &'a DataType, buffers: &'a Buffers) -> Option<Self> {
+    pub(in crate::loader::shuffle) fn new(
+        arrays: &[&'a dyn Array],
+        data_type: &'a DataType,
+        buffers: &'a Buffers,
+    ) -> Option<Self> {
         macro_rules! parts {
             ($type:ty) => {
-                (arrays.iter().map(|&it| it.as_primitive::<$type>().values().inner().as_slice()).collect(), wrap::<$type> as Wrap)
+                (
+                    arrays
+                        .iter()
+                        .map(|&it| it.as_primitive::<$type>().values().inner().as_slice())
+                        .collect(),
+                    wrap::<$type> as Wrap,
+                )
             };
         }
         let (values, wrap) = downcast_primitive! {
             data_type => (parts),
             _ => return None,
         };
-        Some(Self { values, nulls: Nulls::new(arrays), data_type, buffers, width: data_type.primitive_width()?, wrap })
+        Some(Self {
+            values,
+            nulls: Nulls::new(arrays),
+            data_type,
+            buffers,
+            width: data_type.primitive_width()?,
+            wrap,
+        })
     }
 
     pub(in crate::loader::shuffle) fn has_nulls(&self) -> bool {
@@ -80,7 +106,12 @@ impl<'a> Primitives<'a> {
     }
 
     /// Writes the values at these positions of a line to `out`.
-    pub(in crate::loader::shuffle) fn fill_from(&self, line: &[u8], positions: &[u32], out: &mut [u8]) {
+    pub(in crate::loader::shuffle) fn fill_from(
+        &self,
+        line: &[u8],
+        positions: &[u32],
+        out: &mut [u8],
+    ) {
         for_width!(self.width, fill_from(line, positions, out));
     }
 }
@@ -106,12 +137,13 @@ impl Gather for Primitives<'_> {
     }
 
     fn runs(&self, runs: &[Run]) -> Gathered {
-        let slice = |run: &Run| &self.values[run.block as usize][run.start * self.width..][..run.length * self.width];
+        let slice = |run: &Run| {
+            &self.values[run.block as usize][run.start * self.width..][..run.length * self.width]
+        };
         let values = join(&runs.iter().map(slice).collect::<Vec<_>>(), self.buffers);
         Ok((self.wrap)(values.into_buffer(), self.nulls.runs(runs)?, self.data_type))
     }
-
-    }
+}
 
 pub(super) struct Booleans<'a> {
     values: Vec<&'a BooleanBuffer>,
@@ -143,7 +175,12 @@ pub(super) struct FixedBytes<'a> {
 impl<'a> FixedBytes<'a> {
     pub(super) fn new(arrays: &[&'a dyn Array], size: i32, buffers: &'a Buffers) -> Self {
         let nulls = Nulls::new(arrays);
-        Self { arrays: arrays.iter().map(|&it| it.as_fixed_size_binary()).collect(), nulls, size, buffers }
+        Self {
+            arrays: arrays.iter().map(|&it| it.as_fixed_size_binary()).collect(),
+            nulls,
+            size,
+            buffers,
+        }
     }
 }
 

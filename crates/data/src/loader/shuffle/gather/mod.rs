@@ -67,7 +67,9 @@ pub(super) fn column<'a>(
             Box::new(nested::Lists::new(arrays, wanted, item, buffers))
         }
         Struct(members) => Box::new(nested::Structs::new(arrays, members, buffers)),
-        Dictionary(_, value) => Box::new(dictionary::Dictionaries::new(arrays, wanted, value, buffers)),
+        Dictionary(_, value) => {
+            Box::new(dictionary::Dictionaries::new(arrays, wanted, value, buffers))
+        }
         _ => Box::new(Rare(arrays.to_vec())),
     }
 }
@@ -84,7 +86,8 @@ impl Gather for Rare<'_> {
 fn picks_of(runs: &[Run]) -> Result<Vec<Pick>, ArrowError> {
     let mut picks = Vec::with_capacity(runs.iter().map(|run| run.length).sum());
     for &Run { block, start, length } in runs {
-        let end = u32::try_from(start + length).map_err(|_| ArrowError::OffsetOverflowError(start))?;
+        let end =
+            u32::try_from(start + length).map_err(|_| ArrowError::OffsetOverflowError(start))?;
         picks.extend((start as u32..end).map(|row| Pick { block, row }));
     }
     Ok(picks)
@@ -100,7 +103,11 @@ impl<'a> Nulls<'a> {
     }
 
     fn is_valid(&self, Pick { block, row }: Pick) -> bool {
-        self.0.get(block as usize).copied().flatten().is_none_or(|nulls| nulls.is_valid(row as usize))
+        self.0
+            .get(block as usize)
+            .copied()
+            .flatten()
+            .is_none_or(|nulls| nulls.is_valid(row as usize))
     }
 
     fn rows(&self, picks: &[Pick]) -> Option<NullBuffer> {
@@ -114,7 +121,9 @@ impl<'a> Nulls<'a> {
     }
 }
 
-fn offsets<O: OffsetSizeTrait>(lengths: impl Iterator<Item = usize> + Clone) -> Result<OffsetBuffer<O>, ArrowError> {
+fn offsets<O: OffsetSizeTrait>(
+    lengths: impl Iterator<Item = usize> + Clone,
+) -> Result<OffsetBuffer<O>, ArrowError> {
     let total = lengths.clone().sum();
     O::from_usize(total).ok_or(ArrowError::OffsetOverflowError(total))?;
     Ok(OffsetBuffer::from_lengths(lengths))
@@ -137,4 +146,3 @@ fn join(slices: &[&[u8]], buffers: &Buffers) -> Scratch {
 
 /// In slices. Copying this many takes about as long as memory does to answer.
 const PREFETCH_DISTANCE: usize = 4;
-

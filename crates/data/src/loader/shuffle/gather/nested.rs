@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, FixedSizeListArray, LargeListArray, ListArray, MapArray, StructArray};
+use arrow::array::{
+    Array, AsArray, FixedSizeListArray, LargeListArray, ListArray, MapArray, StructArray,
+};
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
 use super::{Gather, Gathered, Nulls, Pick, Run, column, offsets};
@@ -32,7 +34,9 @@ fn parts(array: &dyn Array) -> (Offsets<'_>, &dyn Array) {
             let list = array.as_list::<i64>();
             (Offsets::Large(list.value_offsets()), list.values())
         }
-        DataType::FixedSizeList(_, size) => (Offsets::Fixed(*size as usize), array.as_fixed_size_list().values()),
+        DataType::FixedSizeList(_, size) => {
+            (Offsets::Fixed(*size as usize), array.as_fixed_size_list().values())
+        }
         _ => (Offsets::Small(array.as_map().value_offsets()), array.as_map().entries()),
     }
 }
@@ -66,14 +70,20 @@ impl Gather for Lists<'_> {
         let (items, nulls) = (self.items.runs(&runs)?, self.nulls.rows(picks));
         let (item, lengths) = (self.item.clone(), runs.iter().map(|run| run.length));
         Ok(match *self.data_type {
-            DataType::List(_) => Arc::new(ListArray::try_new(item, offsets(lengths)?, items, nulls)?),
+            DataType::List(_) => {
+                Arc::new(ListArray::try_new(item, offsets(lengths)?, items, nulls)?)
+            }
             DataType::Map(_, is_sorted) => {
                 let entries = items.as_struct().clone();
                 Arc::new(MapArray::try_new(item, offsets(lengths)?, entries, nulls, is_sorted)?)
             }
-            DataType::FixedSizeList(_, size) => {
-                Arc::new(FixedSizeListArray::try_new_with_length(item, size, items, nulls, picks.len())?)
-            }
+            DataType::FixedSizeList(_, size) => Arc::new(FixedSizeListArray::try_new_with_length(
+                item,
+                size,
+                items,
+                nulls,
+                picks.len(),
+            )?),
             _ => Arc::new(LargeListArray::try_new(item, offsets(lengths)?, items, nulls)?),
         })
     }
@@ -88,7 +98,8 @@ pub(super) struct Structs<'a> {
 impl<'a> Structs<'a> {
     pub(super) fn new(arrays: &[&'a dyn Array], fields: &'a Fields, buffers: &'a Buffers) -> Self {
         let members = fields.iter().enumerate().map(|(index, field)| {
-            let arrays: Vec<_> = arrays.iter().map(|&it| it.as_struct().column(index).as_ref()).collect();
+            let arrays: Vec<_> =
+                arrays.iter().map(|&it| it.as_struct().column(index).as_ref()).collect();
             column(&arrays, field.data_type(), buffers)
         });
         Self { members: members.collect(), nulls: Nulls::new(arrays), fields }
@@ -97,8 +108,14 @@ impl<'a> Structs<'a> {
 
 impl Gather for Structs<'_> {
     fn rows(&self, picks: &[Pick]) -> Gathered {
-        let members = self.members.iter().map(|member| member.rows(picks)).collect::<Result<_, _>>()?;
+        let members =
+            self.members.iter().map(|member| member.rows(picks)).collect::<Result<_, _>>()?;
         let nulls = self.nulls.rows(picks);
-        Ok(Arc::new(StructArray::try_new_with_length(self.fields.clone(), members, nulls, picks.len())?))
+        Ok(Arc::new(StructArray::try_new_with_length(
+            self.fields.clone(),
+            members,
+            nulls,
+            picks.len(),
+        )?))
     }
 }

@@ -76,12 +76,20 @@ impl<'a> Block<'a> {
 
 #[allow(unsafe_code)]
 impl<'a> Text<'a> {
-    pub(super) fn new(arrays: &[&'a dyn Array], wanted: &'a DataType, buffers: &'a Buffers) -> Self {
+    pub(super) fn new(
+        arrays: &[&'a dyn Array],
+        wanted: &'a DataType,
+        buffers: &'a Buffers,
+    ) -> Self {
         let blocks = arrays.iter().map(|&array| Block::new(array, wanted)).collect();
         Self { blocks, nulls: Nulls::new(arrays), wanted, buffers }
     }
 
-    fn with_offsets<T: ByteArrayType>(&self, values: &[&[u8]], nulls: Option<NullBuffer>) -> Gathered {
+    fn with_offsets<T: ByteArrayType>(
+        &self,
+        values: &[&[u8]],
+        nulls: Option<NullBuffer>,
+    ) -> Gathered {
         let offsets = offsets(values.iter().map(|value| value.len()))?;
         let bytes = join(values, self.buffers).into_buffer();
         // SAFETY: the offsets and the nulls were made from these very values, which are whole strings if
@@ -101,7 +109,9 @@ impl<'a> Text<'a> {
         i32::try_from(total).map_err(|_| ArrowError::OffsetOverflowError(total))?;
         let bytes = vec![join(&long, self.buffers).into_buffer()];
         // SAFETY: as above, for the views.
-        Ok(Arc::new(unsafe { GenericByteViewArray::<T>::new_unchecked(views.into(), bytes.into(), nulls) }))
+        Ok(Arc::new(unsafe {
+            GenericByteViewArray::<T>::new_unchecked(views.into(), bytes.into(), nulls)
+        }))
     }
 }
 
@@ -111,7 +121,8 @@ impl Gather for Text<'_> {
     }
 
     fn rows(&self, picks: &[Pick]) -> Gathered {
-        let values: Vec<_> = picks.iter().map(|it| self.blocks[it.block as usize].value(it.row as usize)).collect();
+        let values: Vec<_> =
+            picks.iter().map(|it| self.blocks[it.block as usize].value(it.row as usize)).collect();
         let nulls = self.nulls.rows(picks);
         match self.wanted {
             DataType::Utf8 => self.with_offsets::<Utf8Type>(&values, nulls),
