@@ -73,7 +73,7 @@ impl Checkpoint {
     /// One step of gradient descent.
     fn learn(&mut self, batch: &RecordBatch) {
         let [xs, ys] = ["x", "y"].map(|name| batch[name].as_primitive::<Float64Type>().values());
-        let (rate, Self { slope, offset, .. }) = (0.1 / batch.num_rows() as f64, *self);
+        let (rate, slope, offset) = (0.1 / batch.num_rows() as f64, self.slope, self.offset);
         for (x, y) in xs.iter().zip(ys) {
             let error = slope * x + offset - y;
             self.slope -= rate * error * x;

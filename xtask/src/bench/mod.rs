@@ -3,6 +3,7 @@
 mod economy;
 mod fleet;
 mod jobs;
+mod loader;
 mod memory;
 mod peers;
 mod planner;
@@ -46,6 +47,9 @@ enum Suite {
     Economy,
     Journal,
     Planner,
+    Loader,
+    LoaderScale,
+    SmallFiles,
 }
 
 /// What every suite works with.
@@ -77,6 +81,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Suite::Economy => economy::run(),
         Suite::Journal => journal(&bench),
         Suite::Planner => planner::run(&bench),
+        Suite::Loader => loader::peers(&bench),
+        Suite::LoaderScale => loader::at_scale(&bench),
+        Suite::SmallFiles => loader::small_files(&bench),
     })
 }
 

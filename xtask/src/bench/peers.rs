@@ -1,4 +1,4 @@
-//! Runs Ray and Dask through the scripts in `../shared/bench`.
+//! Runs the peers through the scripts in `../shared/bench`.
 
 use std::{
     ffi::OsStr,
@@ -12,8 +12,16 @@ use serde_json::Value;
 
 use crate::shell::{self, command};
 
-const PACKAGES: [&str; 5] =
-    ["ray[data]", "dask[distributed,dataframe]", "pyarrow", "psutil", "scipy"];
+const PACKAGES: [&str; 8] = [
+    "ray[data]",
+    "dask[distributed,dataframe]",
+    "pyarrow",
+    "psutil",
+    "scipy",
+    "polars",
+    "datasets",
+    "aiohttp",
+];
 
 pub(super) struct Peers {
     pub(super) python: PathBuf,

@@ -132,11 +132,7 @@ fn wrong_inputs_are_refused() {
     assert_refused(Location::parse("s3://bucket/key", base), &["s3://", "not supported"]);
     assert_refused(Location::parse("file://relative", base), &["absolute"]);
 
-    let select = |columns: &[&str]| {
-        open(base, "mixed/a.parquet")
-            .unwrap()
-            .select(&columns.iter().map(|&name| name.to_owned()).collect::<Vec<_>>())
-    };
+    let select = |columns: &[&str]| open_columns(base, "mixed/a.parquet", columns);
     assert_refused(select(&["ID"]), &["no column `ID`", "did you mean `id`"]);
     assert_refused(select(&["distance"]), &["it has `id`"]);
     assert_refused(select(&["id", "id"]), &["twice"]);
@@ -158,7 +154,7 @@ fn schemas_unite_by_name() {
         "id Int64: 0 | 1 | 2; note Utf8: null | null | b"
     );
 
-    let notes = open(base, ".").unwrap().select(&["note".to_owned()]).unwrap();
+    let notes = open_columns(base, ".", &["note"]).unwrap();
     assert_eq!(
         describe(&drain(neap_data::Loader::builder().batch_size(3).read(&notes)).unwrap()[0]),
         "note Utf8: null | null | b"

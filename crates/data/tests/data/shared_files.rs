@@ -1,5 +1,6 @@
 //! Files from other writers.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use neap_data::arrow::array::{AsArray, RecordBatch};
@@ -36,6 +37,20 @@ fn every_parquet_file_gives_its_rows_and_survives_cat() {
         }
         assert_eq!(start, rows.num_rows(), "{name}");
 
+        let lines = |batches: &[RecordBatch]| {
+            let mut lines = Vec::new();
+            for batch in batches {
+                let columns: Vec<_> = batch.columns().iter().map(values).collect();
+                let line =
+                    |row: usize| columns.iter().map(|it| it[row].clone()).collect::<Vec<_>>();
+                lines.extend((0..batch.num_rows()).map(line));
+            }
+            lines.sort();
+            lines
+        };
+        let shuffled = drain(Loader::builder().batch_size(33).shuffle_rows(500).read(&dataset));
+        assert!(lines(&shuffled.unwrap()) == lines(std::slice::from_ref(&rows)), "{name}");
+
         for format in [Format::Arrow, Format::Csv, Format::Jsonl] {
             if format.check(rows.schema_ref()).is_ok() && rows.num_rows() > 0 {
                 let back =
@@ -62,5 +77,19 @@ fn flights_survive_cat_in_every_format() {
             save(format, &encode(format, std::slice::from_ref(&flights)), flights.schema_ref())
                 .unwrap();
         assert!(back == flights, "{format}");
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn shuffled_flights_mix_the_months_throughout() {
+    let dataset = open(&shared_data(), "flights").unwrap();
+    let builder = Loader::builder().batch_size(256).shuffle_rows(20_000).seed(1);
+    let batches = drain(builder.read(&dataset)).unwrap();
+    assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), 336_776);
+    let months =
+        |batch: &RecordBatch| values(&batch["month"]).into_iter().collect::<HashSet<_>>().len();
+    for stretch in batches.chunks(20) {
+        assert!(stretch.iter().map(months).sum::<usize>() >= 8 * stretch.len());
     }
 }

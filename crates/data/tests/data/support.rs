@@ -58,6 +58,10 @@ pub(crate) fn open(base: &Path, input: &str) -> Result<Dataset> {
     block_on(Dataset::open(list(base, input)?))
 }
 
+pub(crate) fn open_columns(base: &Path, input: &str, columns: &[&str]) -> Result<Dataset> {
+    block_on(Dataset::builder().columns(columns.iter().copied()).open(list(base, input)?))
+}
+
 pub(crate) fn drain(loader: Result<Loader>) -> Result<Vec<RecordBatch>> {
     block_on(loader?.try_collect())
 }

@@ -90,7 +90,7 @@ impl<'a> Loading<'a> {
             draft.as_file().sync_all()?;
             Ok(draft.persist(path).map(drop)?)
         });
-        saved.map_err(|cause| Error::failed(cannot_save(path, &cause)))
+        saved.map_err(|cause| Error::failure(cannot_save(path, &cause)))
     }
 }
 

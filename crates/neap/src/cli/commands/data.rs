@@ -52,7 +52,7 @@ pub(in crate::cli) async fn cat(global: &Global, args: CatArgs) -> Result<Exit, 
         true => Format::Jsonl,
     });
     match copy_rows(&mut loading, format, io::stdout().lock()).await {
-        Err(error) if error.is_broken_pipe() && args.loader.save.is_some() => Err(Error::failed(
+        Err(error) if error.is_broken_pipe() && args.loader.save.is_some() => Err(Error::failure(
             "the reader closed the pipe, so it is not known which rows it got, and no state was saved: \
              stop with --max-batches",
         )),
@@ -127,6 +127,6 @@ pub(in crate::cli) async fn bench(global: &Global, args: BenchArgs) -> Result<Ex
             HumanCount(rate)
         )?;
         writeln!(out, "batches: {}\nfetched: {}\n", HumanCount(batches), ByteSize(fetched_bytes))?;
-        writeln!(out, "{}", table(["TIME", "SECONDS", "OF"], times))
+        writeln!(out, "{}", table(["TIME", "SECONDS", "OF"], times.into_iter()))
     })
 }

@@ -104,7 +104,7 @@ fn a_read_fetches_about_its_own_bytes() {
                     spans.iter().any(|span| span.start <= range.start && range.end <= span.end)
                 );
             }
-            assert_eq!(opened.file.decoded_bytes(0)[column] / 100_000, row_bytes);
+            assert_eq!(opened.file.decoded_bytes()[column] / 100_000, row_bytes);
         }
     }
 }
