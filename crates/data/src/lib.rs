@@ -35,6 +35,7 @@ mod cores;
 mod dataset;
 mod error;
 mod files;
+mod gather;
 mod input;
 mod loader;
 mod panics;

@@ -1,9 +1,26 @@
-//! How much memory blocks take.
+//! How much memory blocks and readers take.
 
 use std::collections::HashSet;
 
 use arrow::array::{Array, ArrayData, RecordBatch};
 use arrow::datatypes::DataType;
+
+use crate::files::BLOCK_BYTES;
+
+/// What a reader takes while it decodes, from what it holds between blocks: each page is also there as it was
+/// stored, and the next block grows by doubling before it is counted anywhere.
+pub(super) fn at_work(held_bytes: usize) -> usize {
+    held_bytes.saturating_mul(2).saturating_add(4 * BLOCK_BYTES as usize)
+}
+
+/// How much of `spare` bytes may be fetched ahead from a remote store.
+///
+/// To hide its latency, as much must be on its way as is decoded in that time. Readers that lack room cost more
+/// than waiting does, so they come first.
+pub(super) fn fetch_share(spare: usize) -> usize {
+    const READER_BYTES: usize = 32 * 1024 * 1024;
+    (spare.saturating_sub(READER_BYTES) / 8 * 5).max(spare / 8)
+}
 
 /// Whose memory blocks lie in.
 #[derive(Debug, Clone, Copy)]

@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 
 use super::batcher::Batcher;
 use super::crew::Crew;
-use super::footprint::Owner;
+use super::footprint::{Owner, at_work};
 use super::stats::Meters;
 use super::window::{SlotId, Window};
 use crate::Result;
@@ -76,14 +76,14 @@ impl<F: FnMut() -> Result<Option<Claim>>> Decoder<F> {
             self.window.end();
             return None;
         };
-        let slot = self.window.open_slot(claim.as_ref().map_or(0, |(_, bytes)| *bytes))?;
+        let slot = self.window.open_slot(claim.as_ref().map_or(0, |(_, bytes)| at_work(*bytes)))?;
         Some((slot, claim.map(|(blocks, _)| blocks)))
     }
 
     fn fill(&self, slot: SlotId, mut blocks: Box<dyn Blocks>) -> Result<()> {
         while let Some(block) = blocks.next()? {
             let bytes = self.owner.bytes(std::slice::from_ref(&block));
-            if self.window.push(slot, (block, bytes), blocks.held_bytes()).is_break() {
+            if self.window.push(slot, (block, bytes), at_work(blocks.held_bytes())).is_break() {
                 break;
             }
         }

@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use super::brought::{BlockStream, Brought};
 use super::crew::Crew;
 use super::fetch::{Allowance, Feed};
-use super::footprint::Owner;
+use super::footprint::{Owner, fetch_share};
 use super::ordered::{Claim, Ordered};
 use super::plan::{LANES, Plan, Section};
 use super::shuffle::{Budget, Lane, Rules, Schedule, Shape, Shuffled};
@@ -146,7 +146,7 @@ impl Setup {
     }
 
     fn start_ordered(&self, plan: Plan, crew: &Crew) -> Result<Batches> {
-        let fetch_bytes = if plan.catalog.is_remote() { self.memory / 8 * 5 } else { 0 };
+        let fetch_bytes = if plan.catalog.is_remote() { fetch_share(self.memory) } else { 0 };
         let allowance = self.allowance(fetch_bytes, 0);
         let mut feed =
             Feed::several(vec![plan.clone().pieces()], (&plan, crew), allowance).swap_remove(0);

@@ -9,6 +9,7 @@ use arrow::error::ArrowError;
 use arrow::ipc::writer::StreamWriter;
 
 use super::Format;
+use crate::gather::without_ballast;
 use crate::text::{RowWriter, csv_header};
 use crate::{Error, Result};
 
@@ -56,7 +57,8 @@ impl<W: Write> Encoder<W> {
         }
         match &mut self.output {
             Output::Arrow(writer) => {
-                writer.write(batch).and_then(|()| writer.flush()).map_err(cannot_write)
+                let written = without_ballast(batch).and_then(|batch| writer.write(&batch));
+                written.and_then(|()| writer.flush()).map_err(cannot_write)
             }
             Output::Text { format, out, buffer } => {
                 let mut rows = if *format == Format::Csv {

@@ -126,7 +126,7 @@ fn wrong_inputs_are_refused() {
     assert_refused(open(base, "empty"), &["empty", "no data files"]);
     assert_refused(open(base, "mixed/*.pq"), &["*.pq", "matches no files"]);
     assert_refused(open(base, "mixed/[a"), &["not a valid glob"]);
-    assert_refused(open(base, "mixed"), &["b.csv", "only Parquet", "*.parquet"]);
+    assert_eq!(open(base, "mixed").unwrap().rows(), 6);
     assert_refused(open(base, "linked"), &["b.parquet", "broken link"]);
     assert!(open(base, "looped").is_err());
     assert_refused(Location::parse("s3://bucket/key", base), &["s3://", "not supported"]);

@@ -244,14 +244,18 @@ async fn dropping_the_loader_ends_its_threads() {
     // The threads wait first for room, and then for a store that does not answer.
     for delay in [Duration::ZERO, Duration::from_secs(3600)] {
         store.config_mut(|config| config.wait_get_per_call = delay);
-        let loader = Loader::builder().memory(1).read(&dataset).unwrap();
-        tokio::time::sleep(Duration::from_millis(50)).await;
-        assert!(Arc::strong_count(&store) > holders);
+        let mut loader = Loader::builder().memory(1).read(&dataset).unwrap();
+        let _ = tokio::time::timeout(Duration::from_millis(50), loader.next()).await;
+        wait_for("no thread holds the store", || Arc::strong_count(&store) > holders).await;
         drop(loader);
-        let start = Instant::now();
-        while Arc::strong_count(&store) > holders {
-            assert!(start.elapsed() < Duration::from_secs(30), "a thread still holds the store");
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
+        wait_for("a thread still holds the store", || Arc::strong_count(&store) == holders).await;
+    }
+}
+
+async fn wait_for(problem: &str, condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(30), "{problem}");
+        tokio::time::sleep(Duration::from_millis(1)).await;
     }
 }

@@ -52,7 +52,12 @@ fn every_parquet_file_gives_its_rows_and_survives_cat() {
         assert!(lines(&shuffled.unwrap()) == lines(std::slice::from_ref(&rows)), "{name}");
 
         for format in [Format::Arrow, Format::Csv, Format::Jsonl] {
-            if format.check(rows.schema_ref()).is_ok() && rows.num_rows() > 0 {
+            // This one has a year beyond those that text can be written for.
+            let has_text = name != "int96_from_spark.parquet";
+            if format.check(rows.schema_ref()).is_ok()
+                && rows.num_rows() > 0
+                && (has_text || format == Format::Arrow)
+            {
                 let back =
                     save(format, &encode(format, std::slice::from_ref(&rows)), rows.schema_ref());
                 let back = back.unwrap_or_else(|error| panic!("{name} as {format}: {error}"));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -209,7 +209,12 @@ impl RowGroup {
 
 fn next_rows(stock: &mut Stock, rows: usize) -> Result<Vec<ArrayRef>> {
     match stock.next()? {
-        Some(block) if block.num_rows() == rows => Ok(block.into_parts().1),
+        Some(block) if block.num_rows() == rows => {
+            // The decoders' buffers grow by doubling.
+            let mut arrays = block.into_parts().1;
+            arrays.iter_mut().for_each(Array::shrink_to_fit);
+            Ok(arrays)
+        }
         _ => Err(damaged("a column does not have the rows that the footer claims")),
     }
 }

@@ -11,6 +11,7 @@ use super::budget::{Budget, Shape};
 use super::deck::{Deck, Hand, PICK_BYTES};
 use super::lane::{Lane, Schedule, Slice};
 use crate::Result;
+use crate::loader::footprint::at_work;
 use crate::loader::plan::{Draw, Purpose, Seed};
 
 /// What stays the same through a pass.
@@ -28,6 +29,9 @@ pub(in crate::loader) struct Rules {
 /// About what the arrays of one column of one batch take, apart from their values.
 const ARRAY_BYTES: usize = 256;
 
+/// A page and a dictionary of one column.
+const LANE_BYTES_LIKELY: usize = 2 * 1024 * 1024;
+
 pub(super) enum Task {
     Plan(Schedule),
     Fill { window: u64, number: usize, lane: Lane, rows: usize },
@@ -44,6 +48,9 @@ pub(super) struct Board {
     /// `None` while a thread has one.
     lanes: Vec<Option<Lane>>,
     lane_bytes: Vec<usize>,
+    /// The most that one lane has held.
+    lane_bytes_peak: Option<usize>,
+    busy_lanes: usize,
     windows: VecDeque<Window>,
     first_window: u64,
     /// What the window that was filled last took.
@@ -84,6 +91,8 @@ impl Board {
             schedule: Some(schedule),
             is_planned: false,
             lane_bytes: vec![0; lanes.len()],
+            lane_bytes_peak: None,
+            busy_lanes: 0,
             lanes: lanes.into_iter().map(Some).collect(),
             windows: VecDeque::new(),
             first_window: rules.start / rules.window_rows,
@@ -131,15 +140,34 @@ impl Board {
         Some(Task::Deal { chunk, window: index, deck: deck.clone(), rows })
     }
 
+    /// What is left for windows while so many lanes are being read.
+    fn room(&self, busy_lanes: usize) -> usize {
+        let Budget { working_bytes, output_bytes, .. } = self.rules.budget;
+        let busy_bytes = busy_lanes
+            .saturating_mul(at_work(self.expected_lane_bytes()) - self.expected_lane_bytes());
+        let lane_bytes = self.lane_bytes.iter().sum::<usize>().saturating_add(busy_bytes);
+        working_bytes.saturating_sub(output_bytes).saturating_sub(lane_bytes)
+    }
+
+    fn expected_window_bytes(&self) -> usize {
+        self.window_bytes.unwrap_or(self.rules.budget.working_bytes / 2).max(1)
+    }
+
+    fn expected_lane_bytes(&self) -> usize {
+        self.lane_bytes_peak.unwrap_or(LANE_BYTES_LIKELY)
+    }
+
     fn claim_fill(&mut self) -> Option<Task> {
-        let room = self.rules.budget.working_bytes.saturating_sub(self.rules.budget.output_bytes);
-        let room = room.saturating_sub(self.lane_bytes.iter().sum());
-        let fitting = self.window_bytes.map_or(1, |bytes| room / bytes.max(1)).max(1);
+        let lane_bytes = self.expected_lane_bytes();
+        let fitting = self.room(self.busy_lanes + 1) / self.expected_window_bytes();
+        let fitting = fitting.max(usize::from(self.busy_lanes == 0));
         for (index, window) in (self.first_window..).zip(&mut self.windows).take(fitting) {
             for (number, (rows, lane)) in
                 window.unclaimed.iter_mut().zip(&mut self.lanes).enumerate()
             {
                 if let Some(lane) = lane.take_if(|_| *rows > 0) {
+                    self.busy_lanes += 1;
+                    self.lane_bytes[number] = self.lane_bytes[number].max(lane_bytes);
                     return Some(Task::Fill {
                         window: index,
                         number,
@@ -182,11 +210,11 @@ impl Board {
         wanted: usize,
         slice: Result<Slice>,
     ) {
-        let Budget { working_bytes, output_bytes, .. } = self.rules.budget;
+        self.busy_lanes -= 1;
         self.lane_bytes[number] = lane.held_bytes();
-        let room = working_bytes
-            .saturating_sub(output_bytes + self.window_bytes.unwrap_or(working_bytes / 2));
-        if self.lane_bytes.iter().sum::<usize>() > room {
+        self.lane_bytes_peak = self.lane_bytes_peak.max(Some(lane.held_bytes()));
+        // A lane that is closed must be able to open again.
+        if self.room(1) < self.expected_window_bytes() + self.expected_lane_bytes() {
             lane.close();
             self.lane_bytes[number] = 0;
         }

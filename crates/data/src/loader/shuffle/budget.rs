@@ -4,6 +4,7 @@ use bytesize::ByteSize;
 
 use super::deck::PICK_BYTES;
 use super::lane::EDGE_BYTES;
+use crate::loader::footprint::fetch_share;
 use crate::loader::plan::LANES;
 use crate::{Error, Result};
 
@@ -73,11 +74,10 @@ impl Budget {
         };
         let spare = memory - need;
         let chunk_bytes = (spare / 8 / (threads + 1)).min(CHUNK_BYTES_MAX);
-        // To hide a store's latency, as much must be on its way as is decoded in that time.
-        let fetch_bytes = if is_remote { spare / 8 * 5 } else { 0 };
+        let fetch_bytes = if is_remote { fetch_share(spare) } else { 0 };
         Ok(Self {
             memory,
-            working_bytes: memory - fetch_bytes - spare / 16,
+            working_bytes: memory - fetch_bytes - spare / 8,
             window_bytes: shape.map(|_| need),
             chunk_bytes,
             output_bytes: chunk_bytes * (threads + 1),

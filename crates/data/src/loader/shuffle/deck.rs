@@ -9,9 +9,9 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 
-use super::gather::{self, Pick, Primitives, Wrap};
 use crate::buffers::Scratch;
 use crate::cache::prefetch;
+use crate::gather::{self, Pick, Primitives, Wrap};
 use crate::loader::crew::Crew;
 use crate::loader::plan::{Purpose, Seed};
 use crate::{Error, Result};

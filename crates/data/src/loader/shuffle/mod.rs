@@ -5,7 +5,7 @@
 mod board;
 mod budget;
 mod deck;
-mod gather;
+
 mod lane;
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};

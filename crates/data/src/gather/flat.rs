@@ -27,15 +27,15 @@ macro_rules! for_width {
 }
 
 /// Makes an array of one primitive type.
-pub(in crate::loader::shuffle) type Wrap = fn(Buffer, Option<NullBuffer>, &DataType) -> ArrayRef;
+pub(crate) type Wrap = fn(Buffer, Option<NullBuffer>, &DataType) -> ArrayRef;
 
-pub(in crate::loader::shuffle) struct Primitives<'a> {
+pub(crate) struct Primitives<'a> {
     values: Vec<&'a [u8]>,
     nulls: Nulls<'a>,
     data_type: &'a DataType,
     buffers: &'a Buffers,
-    pub(in crate::loader::shuffle) width: usize,
-    pub(in crate::loader::shuffle) wrap: Wrap,
+    pub(crate) width: usize,
+    pub(crate) wrap: Wrap,
 }
 
 fn wrap<T: ArrowPrimitiveType>(
@@ -53,7 +53,7 @@ fn wrap<T: ArrowPrimitiveType>(
 
 impl<'a> Primitives<'a> {
     /// Gives `None` for any other type.
-    pub(in crate::loader::shuffle) fn new(
+    pub(crate) fn new(
         arrays: &[&'a dyn Array],
         data_type: &'a DataType,
         buffers: &'a Buffers,
@@ -83,21 +83,21 @@ impl<'a> Primitives<'a> {
         })
     }
 
-    pub(in crate::loader::shuffle) fn has_nulls(&self) -> bool {
+    pub(crate) fn has_nulls(&self) -> bool {
         !self.nulls.0.is_empty()
     }
 
-    pub(in crate::loader::shuffle) fn nulls(&self, picks: &[Pick]) -> Option<NullBuffer> {
+    pub(crate) fn nulls(&self, picks: &[Pick]) -> Option<NullBuffer> {
         self.nulls.rows(picks)
     }
 
     /// Writes the values that are picked to `out`.
-    pub(in crate::loader::shuffle) fn fill(&self, picks: &[Pick], out: &mut [u8]) {
+    pub(crate) fn fill(&self, picks: &[Pick], out: &mut [u8]) {
         for_width!(self.width, fill(&self.values, picks, out));
     }
 
     /// Copies the values of all blocks to the start of `line`.
-    pub(in crate::loader::shuffle) fn line_up(&self, mut line: &mut [u8]) {
+    pub(crate) fn line_up(&self, mut line: &mut [u8]) {
         for values in &self.values {
             let part;
             (part, line) = line.split_at_mut(values.len());
@@ -106,12 +106,7 @@ impl<'a> Primitives<'a> {
     }
 
     /// Writes the values at these positions of a line to `out`.
-    pub(in crate::loader::shuffle) fn fill_from(
-        &self,
-        line: &[u8],
-        positions: &[u32],
-        out: &mut [u8],
-    ) {
+    pub(crate) fn fill_from(&self, line: &[u8], positions: &[u32], out: &mut [u8]) {
         for_width!(self.width, fill_from(line, positions, out));
     }
 }

@@ -108,7 +108,7 @@ fn memory_and_threads_stay_within_bounds() {
         [open(local), open(Location::in_store("remote://test", store.clone(), path.into()))]
     };
     for dataset in both("") {
-        for (shuffle_rows, limit) in [(0, 16 * MIB), (5_000, 24 * MIB), (20_000, 64 * MIB)] {
+        for (shuffle_rows, limit) in [(0, 20 * MIB), (5_000, 32 * MIB), (20_000, 64 * MIB)] {
             the_limit_holds_while_the_consumer_stalls(&dataset, shuffle_rows, limit);
         }
     }

@@ -8,7 +8,7 @@ mod flat;
 mod nested;
 mod text;
 
-use arrow::array::{Array, ArrayRef, OffsetSizeTrait};
+use arrow::array::{Array, ArrayRef, OffsetSizeTrait, RecordBatch, RecordBatchOptions};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
@@ -16,27 +16,28 @@ use arrow::error::ArrowError;
 
 use crate::buffers::{Buffers, Scratch};
 use crate::cache::prefetch;
-pub(super) use flat::{Primitives, Wrap};
+use crate::schema::list_item;
+pub(crate) use flat::{Primitives, Wrap};
 
 type Gathered = Result<ArrayRef, ArrowError>;
 
 /// One row of one block.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Pick {
-    pub(super) block: u32,
-    pub(super) row: u32,
+pub(crate) struct Pick {
+    pub(crate) block: u32,
+    pub(crate) row: u32,
 }
 
 /// Consecutive rows of one block: the items of a list.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Run {
+pub(crate) struct Run {
     block: u32,
     start: usize,
     length: usize,
 }
 
 /// One column of all blocks.
-pub(super) trait Gather {
+pub(crate) trait Gather {
     fn rows(&self, picks: &[Pick]) -> Gathered;
 
     fn runs(&self, runs: &[Run]) -> Gathered {
@@ -48,7 +49,7 @@ pub(super) trait Gather {
 }
 
 /// The arrays have type `wanted`, except that text may be of another kind.
-pub(super) fn column<'a>(
+pub(crate) fn column<'a>(
     arrays: &[&'a dyn Array],
     wanted: &'a DataType,
     buffers: &'a Buffers,
@@ -74,12 +75,37 @@ pub(super) fn column<'a>(
     }
 }
 
+/// Gives string views buffers of their own, since a slice of them drags all of its block's along.
+pub(crate) fn without_ballast(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let (all, buffers) =
+        ([Run { block: 0, start: 0, length: batch.num_rows() }], Buffers::default());
+    let columns = batch.columns().iter().map(|array| {
+        if has_views(array.data_type()) {
+            column(&[array], array.data_type(), &buffers).runs(&all)
+        } else {
+            Ok(array.clone())
+        }
+    });
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    RecordBatch::try_new_with_options(batch.schema(), columns.collect::<Result<_, _>>()?, &options)
+}
+
 struct Rare<'a>(Vec<&'a dyn Array>);
 
 impl Gather for Rare<'_> {
     fn rows(&self, picks: &[Pick]) -> Gathered {
         let picks: Vec<_> = picks.iter().map(|it| (it.block as usize, it.row as usize)).collect();
         interleave(&self.0, &picks)
+    }
+}
+
+/// A dictionary's values are not looked at, as a stream has them only once.
+fn has_views(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Utf8View | DataType::BinaryView => true,
+        DataType::Struct(members) => members.iter().any(|member| has_views(member.data_type())),
+        DataType::Map(entries, _) => has_views(entries.data_type()),
+        other => list_item(other).is_some_and(|item| has_views(item.data_type())),
     }
 }
 
