@@ -1,12 +1,8 @@
-//! `status`, `logs` and `data`, with no controller running.
+//! `status` and `logs`, with no controller running.
 
-use arrow::{compute::concat_batches, ipc::reader::StreamReader};
 use serde_json::json;
 
-use crate::{
-    project::Project,
-    tables::{ROWS, project_with_input, sample},
-};
+use crate::project::Project;
 
 #[test]
 fn looking_at_a_missing_state_creates_nothing() {
@@ -41,24 +37,4 @@ fn a_flood_is_cut_from_the_middle_of_a_log() {
     let logs = project.neap("logs 1", "").ok();
     assert!(logs.stdout.len() < 9 << 20 && logs.text().contains("bytes are left out"));
     assert!(logs.text().contains("<==\nfirst\n") && logs.text().ends_with("y\nlast\n"));
-}
-
-#[test]
-fn data_info_counts_rows_and_lists_columns() {
-    let info = project_with_input().neap("data info in --json", "").ok().json();
-    assert_eq!((&info["rows"], &info["files"]), (&json!(ROWS), &json!(3)));
-    assert_eq!(info["columns"][2], json!({ "name": "score", "type": "Float32" }));
-}
-
-#[test]
-fn data_cat_gives_exact_batches() {
-    let project = project_with_input();
-    let stream = project.neap("data cat in --batch-size 333", "").ok().stdout;
-    let batches: Vec<_> =
-        StreamReader::try_new(&stream[..], None).unwrap().map(Result::unwrap).collect();
-    assert_eq!(batches.iter().map(|it| it.num_rows()).collect::<Vec<_>>(), [333, 333, 333, 201]);
-    assert_eq!(concat_batches(&batches[0].schema(), &batches).unwrap(), sample());
-
-    let csv = project.neap("data cat in/*.parquet --format csv --columns score,id", "").ok();
-    assert!(csv.text().starts_with("score,id\n,0\n0.25,1\n"), "{}", &csv.text()[..40]);
 }

@@ -3,6 +3,7 @@
 mod bad_input;
 mod chaos;
 mod client;
+mod data;
 mod failures;
 mod fleet_commands;
 mod fleet_files;

@@ -25,8 +25,9 @@
 //! ```
 //!
 //! A [`Location`] names inputs, a [`Listing`] pins them to versions, and a [`Dataset`] knows their
-//! rows and columns. A [`Loader`] reads all of it, or one [`Shard`]. An [`Encoder`] sends batches to a
-//! command, and [`save_answer`] stores what comes back. This crate knows nothing of clusters.
+//! rows and columns. A [`Loader`] reads all of it, one [`Shard`] or a stream of your own, in order or
+//! shuffled, and resumes from a [`LoaderState`]. An [`Encoder`] sends batches to a command, and
+//! [`save_answer`] stores what comes back. This crate knows nothing of clusters.
 
 mod buffers;
 mod cache;
