@@ -126,7 +126,8 @@ fn one_text_file_is_cut_into_shards_that_agree_on_its_types() {
         assert!(ids_of(&rows).into_iter().eq(0..20_000));
         assert!(rows["note"].as_string::<i32>().iter().all(|note| note == Some("two\nlines")));
         let kind = |name: &str| rows.column_by_name(name).map(|it| it.data_type().to_string());
-        assert_eq!([kind("late").unwrap(), kind("year").unwrap()], ["Float64", "Int64"]);
+        assert_eq!(kind("late").unwrap(), "Float64");
+        assert!(rows["year"].as_primitive::<Int64Type>().iter().all(|year| year == Some(2024)));
         assert_eq!(kind("day").as_deref(), (format == "csv").then_some("Date32"));
     }
 }
@@ -136,6 +137,6 @@ fn a_bad_row_stops_a_job_before_it_starts() {
     let project = Project::new();
     project.write("a.csv", "id,name\n1,a\n2,b,c\n");
     let failed = project.neap("map a.csv --out out", "cat");
-    assert!(failed.code != 0 && failed.stderr.contains("a.csv, line 3"), "{}", failed.stderr);
+    assert!(failed.code != 0 && failed.stderr.contains("a.csv: line 3"), "{}", failed.stderr);
     assert_eq!(project.visible("out"), [""; 0]);
 }

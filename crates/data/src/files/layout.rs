@@ -90,6 +90,11 @@ impl Layout {
         }
     }
 
+    /// Whether each row has its own columns, so that a block has all that are wanted.
+    pub(crate) fn has_gaps(&self) -> bool {
+        matches!(self, Self::Text(file) if file.is_json())
+    }
+
     pub(crate) fn group_rows(&self) -> Vec<u64> {
         match self {
             Self::Parquet(footer) => footer.group_rows(),

@@ -10,8 +10,10 @@ use arrow::array::{
     ArrayRef, RecordBatch, RecordBatchOptions, StringArray, UInt32Array, new_null_array,
 };
 use arrow::compute::kernels::cast_utils::Parser;
-use arrow::compute::take;
-use arrow::datatypes::{DataType, Date32Type, Field, Schema};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{is_null, take};
+use arrow::datatypes::{DataType, Date32Type, Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
@@ -65,10 +67,39 @@ impl Partition {
             }
         }
         let schema = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        RecordBatch::try_new_with_options(schema, columns, &options)
-            .map_err(|cause| Error::arrow("add the folders' columns", cause))
+        with_rows(schema, columns, rows)
     }
+
+    /// What to read where each row has its own columns, and may lack those that its folders give.
+    pub(crate) fn with_gaps(&self, wanted: &Schema) -> SchemaRef {
+        let fields = wanted.fields().iter().map(|field| {
+            let is_key = self.0.iter().any(|(key, _)| key == field.name());
+            field.as_ref().clone().with_nullable(field.is_nullable() || is_key)
+        });
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+
+    /// Gives such rows the folders' values.
+    pub(crate) fn fill_gaps(&self, block: RecordBatch) -> Result<RecordBatch> {
+        let (schema, mut columns, rows) = block.into_parts();
+        for (key, value) in &self.0 {
+            if let Some((index, field)) = schema.fields().find(key) {
+                let (own, given) = (&columns[index], constant(field, value.as_deref(), rows)?);
+                let filled = is_null(own).and_then(|gaps| zip(&gaps, &given, own));
+                columns[index] = filled.map_err(cannot_add)?;
+            }
+        }
+        with_rows(schema, columns, rows)
+    }
+}
+
+fn with_rows(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    RecordBatch::try_new_with_options(schema, columns, &options).map_err(cannot_add)
+}
+
+fn cannot_add(cause: ArrowError) -> Error {
+    Error::arrow("add the folders' columns", cause)
 }
 
 /// A column for each key, in the order of first appearance, with a type that fits all of its values.

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 
 use super::crew::Crew;
 use super::fetch::Opened;
-use crate::files::Blocks;
+use crate::files::{Blocks, Read};
 use crate::panics::without_panic;
 use crate::schema::{check_widens, conform};
 use crate::{Error, Result};
@@ -53,7 +53,16 @@ impl Cursor {
             empty => {
                 layout.schema().map_or(Ok(()), |own| check_widens(own, &read.schema))?;
                 let supply = (self.opened.fetch(&self.crew), self.crew.buffers.clone());
-                empty.insert(layout.blocks(read, supply, self.view_bytes)?)
+                let schema = if layout.has_gaps() {
+                    partition.with_gaps(&read.schema)
+                } else {
+                    read.schema.clone()
+                };
+                empty.insert(layout.blocks(
+                    &Read { schema, ..read.clone() },
+                    supply,
+                    self.view_bytes,
+                )?)
             }
         };
         let (start, left) = (read.rows.start, read.rows.end - read.rows.start);
@@ -62,6 +71,7 @@ impl Cursor {
                 "it does not hold the rows that were counted; replace the file, or leave it out of the input",
             )
         })?;
+        let block = if layout.has_gaps() { partition.fill_gaps(block)? } else { block };
         let (rows, block) = (block.num_rows(), partition.add_to(block, &read.schema)?);
         let schema = self.schema.get_or_insert_with(|| match self.view_bytes {
             0 => read.schema.clone(),

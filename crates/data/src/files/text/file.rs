@@ -56,6 +56,10 @@ impl TextFile {
         self.groups.iter().map(|group| group.rows).collect()
     }
 
+    pub(crate) fn is_json(&self) -> bool {
+        !matches!(self.layout, Layout::Table(_))
+    }
+
     /// Just these groups, numbered from 0.
     pub(crate) fn only(&self, groups: Range<usize>) -> Self {
         Self {
