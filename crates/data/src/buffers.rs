@@ -10,9 +10,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use arrow::buffer::Buffer;
 use bytes::Bytes;
+use memmap2::{MmapMut, MmapOptions};
 
 /// The allocator is good at anything smaller.
 const POOLED_BYTES_MIN: usize = 32 * 1024;
+
+/// From this size, a buffer comes straight from the kernel, and goes back to it. In the allocator's heap such
+/// buffers leave holes, and the process takes up to twice as much.
+const MAPPED_BYTES_MIN: usize = 64 * 1024;
 
 /// Aligned for every Arrow type.
 type Word = i128;
@@ -25,7 +30,7 @@ pub(crate) struct Buffers(Arc<Mutex<Pool>>);
 #[derive(Debug, Default)]
 struct Pool {
     /// By length. The last of a list was used last, and may still be in a cache.
-    idle: BTreeMap<usize, Vec<Vec<Word>>>,
+    idle: BTreeMap<usize, Vec<Words>>,
     idle_words: usize,
     lent_words: usize,
     lent_words_peak: usize,
@@ -34,15 +39,40 @@ struct Pool {
 /// Bytes to write to. They start with any contents.
 #[derive(Debug)]
 pub(crate) struct Scratch {
-    words: Vec<Word>,
+    words: Words,
     length: usize,
     pool: Option<Weak<Mutex<Pool>>>,
+}
+
+#[derive(Debug)]
+enum Words {
+    Heap(Vec<Word>),
+    Mapped(MmapMut),
+}
+
+impl Words {
+    fn new(count: usize) -> Self {
+        let bytes = count.saturating_mul(WORD_BYTES);
+        let mapped = (bytes >= MAPPED_BYTES_MIN).then(|| MmapOptions::new().len(bytes).map_anon());
+        mapped.and_then(Result::ok).map_or_else(|| Self::Heap(vec![0; count]), Self::Mapped)
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Heap(words) => words.len(),
+            Self::Mapped(bytes) => bytes.len() / WORD_BYTES,
+        }
+    }
 }
 
 impl Buffers {
     pub(crate) fn take(&self, length: usize) -> Scratch {
         if length < POOLED_BYTES_MIN {
-            return Scratch { words: vec![0; length.div_ceil(WORD_BYTES)], length, pool: None };
+            return Scratch {
+                words: Words::Heap(vec![0; length.div_ceil(WORD_BYTES)]),
+                length,
+                pool: None,
+            };
         }
         self.take_pooled(length)
     }
@@ -53,7 +83,7 @@ impl Buffers {
         let words = length.div_ceil(WORD_BYTES);
         let words = words.next_multiple_of((words.next_power_of_two() / 16).max(1));
         let found = lock(&self.0).lend(words);
-        let words = found.unwrap_or_else(|| vec![0; words]);
+        let words = found.unwrap_or_else(|| Words::new(words));
         Scratch { words, length, pool: Some(Arc::downgrade(&self.0)) }
     }
 }
@@ -63,7 +93,7 @@ fn lock(pool: &Mutex<Pool>) -> MutexGuard<'_, Pool> {
 }
 
 impl Pool {
-    fn lend(&mut self, words: usize) -> Option<Vec<Word>> {
+    fn lend(&mut self, words: usize) -> Option<Words> {
         let fitting = self.idle.range(words..=words + words / 4).next().map(|(&size, _)| size);
         let found = fitting.and_then(|size| self.remove(size));
         self.lent_words += fitting.unwrap_or(words);
@@ -76,7 +106,7 @@ impl Pool {
         found
     }
 
-    fn remove(&mut self, size: usize) -> Option<Vec<Word>> {
+    fn remove(&mut self, size: usize) -> Option<Words> {
         let list = self.idle.get_mut(&size)?;
         let words = list.pop();
         if list.is_empty() {
@@ -108,11 +138,11 @@ impl Scratch {
     }
 
     pub(crate) fn into_buffer(mut self) -> Buffer {
-        if self.pool.is_some() {
+        let (None, Words::Heap(words)) = (&self.pool, &mut self.words) else {
             let length = self.length;
             return Arc::new(self).part(0..length);
-        }
-        let buffer = Buffer::from_vec(std::mem::take(&mut self.words));
+        };
+        let buffer = Buffer::from_vec(std::mem::take(words));
         if buffer.len() == self.length { buffer } else { buffer.slice_with_length(0, self.length) }
     }
 }
@@ -120,7 +150,8 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         let Some(pool) = self.pool.as_ref().and_then(Weak::upgrade) else { return };
-        let (mut pool, words) = (lock(&pool), std::mem::take(&mut self.words));
+        let (mut pool, words) =
+            (lock(&pool), std::mem::replace(&mut self.words, Words::Heap(Vec::new())));
         pool.lent_words -= words.len();
         pool.idle_words += words.len();
         pool.idle.entry(words.len()).or_default().push(words);
@@ -131,13 +162,19 @@ impl Deref for Scratch {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.length]
+        match &self.words {
+            Words::Heap(words) => &bytemuck::cast_slice(words)[..self.length],
+            Words::Mapped(bytes) => &bytes[..self.length],
+        }
     }
 }
 
 impl DerefMut for Scratch {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.length]
+        match &mut self.words {
+            Words::Heap(words) => &mut bytemuck::cast_slice_mut(words)[..self.length],
+            Words::Mapped(bytes) => &mut bytes[..self.length],
+        }
     }
 }
 

@@ -24,7 +24,7 @@ pub(crate) struct Catalog {
     pub(crate) files: Vec<File>,
     /// The columns that the caller named, which spares text the inferring of types.
     given: Option<Arc<Schema>>,
-    text: TextOptions,
+    pub(crate) text: TextOptions,
     memory: usize,
     /// The layouts opened last, and their bytes.
     kept: Mutex<(VecDeque<(Arc<Layout>, usize)>, usize)>,

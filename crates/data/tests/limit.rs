@@ -1,4 +1,4 @@
-//! The memory limit, as the allocator sees it. It is one test in its own binary, as all threads count.
+//! The memory limit, as the kernel sees it. It is one test in its own binary, as all threads count.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -17,6 +17,9 @@ use peak_alloc::PeakAlloc;
 static HEAP: PeakAlloc = PeakAlloc;
 
 const MIB: usize = 1 << 20;
+const THREADS: usize = 4;
+/// What the allocator may keep for each thread, beyond what is in use.
+const ALLOCATOR_BYTES: usize = 4 * MIB;
 const FILES: i64 = 4;
 const GROUP_ROWS: i64 = 40_000;
 
@@ -55,18 +58,31 @@ fn loader_threads() -> Vec<char> {
         .collect()
 }
 
+/// Without the program's own code.
+fn resident_bytes() -> usize {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let figure = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+    figure.unwrap().trim().parse::<usize>().unwrap() * 1024
+}
+
 fn the_limit_holds_while_the_consumer_stalls(dataset: &Dataset, shuffle_rows: usize, limit: usize) {
-    let before = HEAP.current_usage();
-    HEAP.reset_peak_usage();
+    let before = resident_bytes();
     let builder =
-        Loader::builder().batch_size(100).shuffle_rows(shuffle_rows).threads(4).memory(limit);
+        Loader::builder().batch_size(100).shuffle_rows(shuffle_rows).threads(THREADS).memory(limit);
     let mut reader = builder.read(dataset).unwrap().blocking();
     let mut rows = reader.next().unwrap().unwrap().num_rows();
     wait_until("the threads keep working", || loader_threads().iter().all(|&state| state == 'S'));
-    rows += reader.map(|batch| batch.unwrap().num_rows()).sum::<usize>();
+    let mut peak = resident_bytes();
+    for batch in reader {
+        rows += batch.unwrap().num_rows();
+        peak = peak.max(resident_bytes());
+    }
     assert_eq!(rows as i64, FILES * GROUP_ROWS);
-    let peak = HEAP.peak_usage() - before;
-    assert!(peak <= limit, "shuffling {shuffle_rows} rows took {peak} bytes of {limit}");
+    let peak = peak.saturating_sub(before);
+    assert!(
+        peak <= limit + THREADS * ALLOCATOR_BYTES,
+        "shuffling {shuffle_rows} rows took {peak} bytes of {limit}"
+    );
     wait_until("a thread lives on", || loader_threads().is_empty());
 }
 
@@ -108,7 +124,7 @@ fn memory_and_threads_stay_within_bounds() {
         [open(local), open(Location::in_store("remote://test", store.clone(), path.into()))]
     };
     for dataset in both("") {
-        for (shuffle_rows, limit) in [(0, 20 * MIB), (5_000, 32 * MIB), (20_000, 64 * MIB)] {
+        for (shuffle_rows, limit) in [(0, 16 * MIB), (5_000, 32 * MIB), (20_000, 64 * MIB)] {
             the_limit_holds_while_the_consumer_stalls(&dataset, shuffle_rows, limit);
         }
     }

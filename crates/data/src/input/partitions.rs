@@ -4,6 +4,7 @@
 mod tests;
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -90,6 +91,14 @@ impl Partition {
             }
         }
         with_rows(schema, columns, rows)
+    }
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0
+            .iter()
+            .try_for_each(|(key, value)| write!(f, "{key}={}/", value.as_deref().unwrap_or(NULL)))
     }
 }
 

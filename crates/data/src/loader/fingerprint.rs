@@ -12,11 +12,13 @@ impl Fingerprint {
         let Origin::Files(catalog, size) = origin else {
             return Self { columns, files: None, contents: None };
         };
+        let columns =
+            checksum(catalog.text.settings(), |(key, value)| format!("{key}={value}\0")) ^ columns;
         let files = checksum(&catalog.files, |file| {
             let object = &file.source.object;
             let name = object.url.rsplit('/').next().unwrap_or_default();
             let cut = file.cut.clone().unwrap_or_default();
-            format!("{name}/{}/{}/{}\0", object.size, cut.start, cut.end)
+            format!("{}{name}/{}/{}/{}\0", file.partition, object.size, cut.start, cut.end)
         });
         let contents = size.map(|_| {
             checksum(catalog.files.iter().filter_map(|file| file.known()), |facts| {

@@ -7,6 +7,9 @@ use arrow::datatypes::DataType;
 
 use crate::files::BLOCK_BYTES;
 
+/// About what an array takes apart from its values, which is most of a wide block.
+pub(super) const ARRAY_BYTES: usize = 256;
+
 /// What a reader takes while it decodes, from what it holds between blocks: each page is also there as it was
 /// stored, and the next block grows by doubling before it is counted anywhere.
 pub(super) fn at_work(held_bytes: usize) -> usize {
@@ -45,7 +48,9 @@ impl Owner {
         let buffers = data.buffers().iter().chain(data.nulls().map(|nulls| nulls.buffer()));
         let unseen = buffers.filter(|buffer| seen.insert(buffer.data_ptr().addr().get()));
         let own: usize = unseen.map(|buffer| buffer.capacity()).sum();
-        own + data.child_data().iter().map(|child| self.bytes_of(child, seen)).sum::<usize>()
+        ARRAY_BYTES
+            + own
+            + data.child_data().iter().map(|child| self.bytes_of(child, seen)).sum::<usize>()
     }
 }
 

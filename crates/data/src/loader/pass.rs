@@ -156,7 +156,8 @@ impl Setup {
                 (Box::new(cursor), bytes)
             }))
         };
-        let memory = self.memory - fetch_bytes - self.memory / 8;
+        // An allocator keeps what one thread has freed from the others, so blocks may take twice their size.
+        let memory = (self.memory - fetch_bytes) / 2;
         Ordered::start(readers, crew, (Owner::Loader, memory), self.options.batch_size)
             .map(Batches::Ordered)
     }

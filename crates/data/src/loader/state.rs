@@ -39,9 +39,9 @@ pub(super) struct Saved {
 /// Checksums that leave out where the files are and when they were written, so that a copy passes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Fingerprint {
-    /// Of the names of the columns.
+    /// Of the names of the columns, and the options for text.
     pub(super) columns: u32,
-    /// Of names and sizes. A stream has none.
+    /// Of names, `key=value` folders and sizes. A stream has none.
     pub(super) files: Option<u32>,
     /// Known if the files were all opened beforehand.
     pub(super) contents: Option<u32>,
@@ -152,7 +152,7 @@ impl Saved {
         let differing = match self.data.contents.zip(own.contents) {
             _ if self.data.files != own.files => "other files (their names, sizes or order differ)",
             Some((saved, own)) if saved != own => "files with other contents",
-            _ if self.data.columns != own.columns => "other columns",
+            _ if self.data.columns != own.columns => "other columns or text options",
             _ => return Ok(()),
         };
         Err(Error::refused(format!(

@@ -30,7 +30,7 @@ pub(crate) fn check_widens(from: &Schema, to: &Schema) -> Result<()> {
         {
             let name = quoted(field.name());
             return Err(Error::failed(format!(
-                "column {name} is {found}, which does not widen to {wanted}"
+                "column {name} is {found}, which does not widen to {wanted}; give it a type that holds both, or leave it out"
             )));
         }
     }
@@ -44,7 +44,7 @@ pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordB
         |(field, column)| {
             widen_or_fill(column, field, rows).map_err(|cause| {
                 Error::failed(format!(
-                    "column {} cannot become {}: {cause}",
+                    "column {} cannot become {} ({cause}); leave it out, or rewrite the files with one type",
                     quoted(field.name()),
                     field.data_type()
                 ))
@@ -160,9 +160,7 @@ fn widen(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
 /// Goes through text, because a cast would round in silence.
 fn to_floats(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     let exact = |text: &str| {
-        parse_f64(text).ok_or_else(|| {
-            ArrowError::CastError(format!("{text} would lose digits; use one type throughout"))
-        })
+        parse_f64(text).ok_or_else(|| ArrowError::CastError(format!("{text} would lose digits")))
     };
     let floats: Result<Float64Array, _> =
         to_text(array)?.iter().map(|text| text.map(exact).transpose()).collect();

@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
 
 pub use codec::{decode_schema, encode_schema};
 pub(crate) use conform::{cast_exactly, check_widens, conform};
-pub(crate) use storable::{storable_field, storable_schema};
+pub(crate) use storable::{parquet_keeps_dictionary, storable_field, storable_schema};
 pub(crate) use unite::{Leniency, Union};
 
 pub(crate) fn repeated_name<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

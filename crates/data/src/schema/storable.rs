@@ -33,6 +33,13 @@ pub(crate) fn storable_field(field: &FieldRef) -> Option<FieldRef> {
     Some(Arc::new(field.with_data_type(data_type).with_nullable(is_nullable)))
 }
 
+/// Whether a dictionary of such values is written and read as one.
+pub(crate) fn parquet_keeps_dictionary(value: &DataType) -> bool {
+    use DataType::*;
+    value.is_integer()
+        || matches!(value, Utf8 | LargeUtf8 | Binary | LargeBinary | Float32 | Float64)
+}
+
 fn storable_type(data_type: &DataType) -> Option<DataType> {
     use DataType::*;
     Some(match data_type {
@@ -41,15 +48,7 @@ fn storable_type(data_type: &DataType) -> Option<DataType> {
         Time32(TimeUnit::Second) => Time32(TimeUnit::Millisecond),
         Date64 => Date32,
         Dictionary(key, value) => match storable_type(value)? {
-            value
-                if value.is_integer()
-                    || matches!(
-                        value,
-                        Utf8 | LargeUtf8 | Binary | LargeBinary | Float32 | Float64
-                    ) =>
-            {
-                Dictionary(key.clone(), Box::new(value))
-            }
+            value if parquet_keeps_dictionary(&value) => Dictionary(key.clone(), Box::new(value)),
             value => value,
         },
         RunEndEncoded(_, values) => storable_type(values.data_type())?,

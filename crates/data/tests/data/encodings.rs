@@ -8,11 +8,13 @@ use neap_data::Loader;
 use neap_data::arrow::array::*;
 use neap_data::arrow::buffer::{NullBuffer, OffsetBuffer};
 use neap_data::arrow::compute::cast;
-use neap_data::arrow::datatypes::{DataType, Field, TimeUnit};
+use neap_data::arrow::datatypes::{DataType, Field, Int64Type, Schema, TimeUnit};
 use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 
+use crate::samples::dictionary;
 use crate::support::*;
 
 /// None, one that comes late, or many.
@@ -148,4 +150,58 @@ fn damage_to_any_encoding_is_an_error_that_names_the_file_or_leaves_the_count() 
         }
     }
     assert!(errors > 100, "{errors}");
+}
+
+#[test]
+fn long_rows_among_short_ones_make_smaller_blocks() {
+    const LONG: usize = 100_000;
+    let lengths = || (0..20_300).map(|row| if (20_000..20_200).contains(&row) { LONG } else { 1 });
+    let numbers = |is_null: bool| {
+        let lists =
+            lengths().map(move |length| Some(vec![(!is_null).then_some(7); length.div_ceil(8)]));
+        Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists)) as ArrayRef
+    };
+    let texts: ArrayRef =
+        Arc::new(StringArray::from_iter_values(lengths().map(|it| "x".repeat(it))));
+    for (column, has_dictionary) in
+        [(numbers(false), true), (numbers(true), false), (texts.clone(), true), (texts, false)]
+    {
+        let rows = table([("id", id_table(0..20_300)["id"].clone()), ("x", column)]);
+        let settings = WriterProperties::builder()
+            .set_dictionary_enabled(has_dictionary)
+            .set_write_batch_size(100)
+            .set_data_page_row_count_limit(100);
+        let mut writer =
+            ArrowWriter::try_new(Vec::new(), rows.schema(), Some(settings.build())).unwrap();
+        writer.write(&rows).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        put(folder.path(), "a", writer.into_inner().unwrap());
+        let mut start = 0;
+        for block in drain(Loader::builder().read(&open(folder.path(), "a").unwrap())).unwrap() {
+            assert!(block.get_array_memory_size() < 5 << 20, "{}", rows.schema());
+            assert!(block.columns() == rows.slice(start, block.num_rows()).columns());
+            start += block.num_rows();
+        }
+        assert_eq!(start, rows.num_rows());
+    }
+}
+
+#[test]
+fn a_dictionary_that_the_decoder_cannot_make_comes_as_plain_values() {
+    let numbers = Int64Array::from(vec![1, 0, 1]);
+    for kind in [DataType::Boolean, DataType::Decimal128(30, 2)] {
+        // As pyarrow does, the file holds plain values and says that they were a dictionary.
+        let rows = table([("x", cast(&numbers, &kind).unwrap())]);
+        let claimed = Schema::new(vec![Field::new("x", dictionary(DataType::Int32, kind), true)]);
+        let mut settings = WriterProperties::default();
+        parquet::arrow::add_encoded_arrow_schema_to_metadata(&claimed, &mut settings);
+        let options =
+            ArrowWriterOptions::new().with_properties(settings).with_skip_arrow_metadata(true);
+        let mut writer =
+            ArrowWriter::try_new_with_options(Vec::new(), rows.schema(), options).unwrap();
+        writer.write(&rows).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        put(folder.path(), "a", writer.into_inner().unwrap());
+        assert_eq!(read_all(folder.path(), "a").unwrap(), rows);
+    }
 }

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use fastrand::Rng;
 use futures::stream;
 use neap_data::arrow::array::RecordBatch;
-use neap_data::{Dataset, Even, Loader, LoaderBuilder, LoaderState};
+use neap_data::{Dataset, Even, Loader, LoaderBuilder, LoaderState, TextOptions};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -222,6 +222,22 @@ fn a_state_of_other_data_or_options_is_refused_and_changes_nothing() {
     refuses(shuffled().drop_last(true), &dataset, "drop last");
     refuses(shuffled(), &open(folder.path(), "[01]*").unwrap(), "other files");
     refuses(shuffled(), &open_columns(folder.path(), ".", &["id"]).unwrap(), "other columns");
+
+    let options = TextOptions::of([("dates", "dmy")]).unwrap();
+    let with_options = Dataset::open(list(folder.path(), ".").unwrap().with_text(options));
+    refuses(shuffled(), &futures::executor::block_on(with_options).unwrap(), "text options");
+    for (name, same) in [("moved", true), ("key=1", false)] {
+        let copy = tempfile::tempdir().unwrap();
+        for file in ["00.arrow", "10.arrow", "20.arrow"] {
+            put(
+                copy.path(),
+                &format!("{name}/{file}"),
+                std::fs::read(folder.path().join(file)).unwrap(),
+            );
+        }
+        let copy = open_columns(copy.path(), ".", &["id", "name"]).unwrap();
+        assert_eq!(shuffled().read(&copy).unwrap().restore(&state).is_ok(), same);
+    }
 
     let text = state.to_string();
     for (damaged, phrase) in [

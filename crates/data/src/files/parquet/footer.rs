@@ -11,7 +11,7 @@ use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
 
-use super::hints::with_better_times;
+use super::hints::with_better_types;
 use crate::error::quoted;
 use crate::input::Source;
 use crate::panics::without_panic;
@@ -179,7 +179,7 @@ fn parse(bytes: &[u8], file_size: u64) -> Result<ArrowReaderMetadata> {
         )
     };
     let metadata = load(false).or_else(|_| load(true)).map_err(damaged)?;
-    let metadata = with_better_times(&metadata).unwrap_or(metadata);
+    let metadata = with_better_types(&metadata).unwrap_or(metadata);
     match repeated_name(metadata.schema().fields().iter().map(|field| field.name().as_str())) {
         Some(name) => {
             Err(Error::failed(format!("two columns are named {}; rename one", quoted(name))))

@@ -1,4 +1,4 @@
-//! Timestamp types that keep more of what the writer meant than the decoder's defaults do.
+//! Types that keep more of what the writer meant than the decoder's defaults do, and that it can read.
 
 use std::sync::Arc;
 
@@ -10,10 +10,19 @@ use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as PhysicalType;
 
-use crate::schema::map_types;
+use crate::schema::{map_types, parquet_keeps_dictionary};
 
-pub(super) fn with_better_times(read: &ArrowReaderMetadata) -> Option<ArrowReaderMetadata> {
-    let fields = with_written_zones(read).or_else(|| with_spark_microseconds(read))?;
+pub(super) fn with_better_types(read: &ArrowReaderMetadata) -> Option<ArrowReaderMetadata> {
+    let fields = with_written_zones(read).or_else(|| with_spark_microseconds(read));
+    let fields =
+        map_types(fields.as_ref().unwrap_or(read.schema().fields()), false, &|data_type, _| {
+            match data_type {
+                DataType::Dictionary(_, value) if !parquet_keeps_dictionary(value) => {
+                    Some(*value.clone())
+                }
+                _ => None,
+            }
+        });
     let fields = Some(fields).filter(|fields| fields != read.schema().fields())?;
     let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
     ArrowReaderMetadata::try_new(read.metadata().clone(), options).ok()

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
+use parquet::basic::Encoding;
+use parquet::column::page::Page;
 
 use super::varint;
 
@@ -24,8 +26,56 @@ enum Run {
     Packed(usize),
 }
 
+/// The parts of a page of values.
+pub(super) struct Sections {
+    pub(super) repetitions: Hybrid,
+    pub(super) definitions: Hybrid,
+    pub(super) values: Bytes,
+}
+
+impl Sections {
+    /// Takes the highest level of each kind.
+    pub(super) fn of(
+        page: &Page,
+        (repetition_max, definition_max): (usize, usize),
+    ) -> Option<Self> {
+        let mut values = page.buffer().clone();
+        let mut levels = |length: Option<u32>, encoding: Encoding, most: usize| {
+            let (skipped, length) = match length {
+                Some(length) => (0, length as usize),
+                None if most == 0 => (0, 0),
+                None if encoding == Encoding::RLE => {
+                    (4, u32::from_le_bytes(*values.first_chunk()?) as usize)
+                }
+                None => return None,
+            };
+            let levels =
+                (skipped + length <= values.len()).then(|| values.split_to(skipped + length))?;
+            Hybrid::new(levels.slice(skipped..), (usize::BITS - most.leading_zeros()) as usize)
+        };
+        let (repetitions, definitions) = match *page {
+            Page::DataPage { rep_level_encoding, def_level_encoding, .. } => (
+                levels(None, rep_level_encoding, repetition_max)?,
+                levels(None, def_level_encoding, definition_max)?,
+            ),
+            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => (
+                levels(Some(rep_levels_byte_len), Encoding::RLE, repetition_max)?,
+                levels(Some(def_levels_byte_len), Encoding::RLE, definition_max)?,
+            ),
+            Page::DictionaryPage { .. } => return None,
+        };
+        Some(Self { repetitions, definitions, values })
+    }
+
+    /// The values, if they are keys of a dictionary.
+    pub(super) fn keys(&self) -> Option<Hybrid> {
+        let width = usize::from(*self.values.first()?);
+        Hybrid::new(self.values.slice(1..), width)
+    }
+}
+
 impl Hybrid {
-    pub(super) fn new(bytes: Bytes, width: usize) -> Option<Self> {
+    fn new(bytes: Bytes, width: usize) -> Option<Self> {
         (width <= 32).then_some(Self { bytes, width, next: 0, run: Run::Repeated(0), left: 0 })
     }
 
@@ -104,6 +154,20 @@ impl Hybrid {
             at += taken;
         }
         Some(zeros)
+    }
+
+    /// The next `count` numbers, each with how often it comes in a row. They end early at damage.
+    pub(super) fn runs(&mut self, mut count: usize) -> impl Iterator<Item = (usize, usize)> {
+        std::iter::from_fn(move || {
+            let (run, _) = self.take(0).filter(|_| count > 0)?;
+            let (number, most) = match run {
+                Run::Repeated(number) => (number, count),
+                Run::Packed(bit) => (self.number_at(bit), 1),
+            };
+            let (_, taken) = self.take(most)?;
+            count -= taken;
+            Some((number, taken))
+        })
     }
 
     pub(super) fn skip(&mut self, mut count: usize) -> Option<()> {

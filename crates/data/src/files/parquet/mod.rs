@@ -4,6 +4,7 @@
 //! of plain numbers are decoded here too, for speed, and all others by the `parquet` crate.
 
 mod codec;
+mod density;
 mod footer;
 mod header;
 mod hints;

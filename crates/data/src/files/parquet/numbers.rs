@@ -17,7 +17,7 @@ use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::header::Kind;
-use super::hybrid::Hybrid;
+use super::hybrid::{Hybrid, Sections};
 use super::pages::Pages;
 use crate::Error;
 use crate::buffers::{Buffers, Scratch};
@@ -267,47 +267,21 @@ impl Numbers {
     }
 
     fn values_of(&self, page: &Page) -> Option<PageValues> {
-        let (count, mut bytes) = (page.num_values() as usize, page.buffer().clone());
-        let mut levels = |length: Option<u32>, encoding: Encoding, most: usize| {
-            let (skipped, length) = match length {
-                Some(length) => (0, length as usize),
-                None if most == 0 => (0, 0),
-                None if encoding == Encoding::RLE => {
-                    (4, u32::from_le_bytes(*bytes.first_chunk()?) as usize)
-                }
-                None => return None,
-            };
-            let levels =
-                (skipped + length <= bytes.len()).then(|| bytes.split_to(skipped + length))?;
-            Hybrid::new(levels.slice(skipped..), (usize::BITS - most.leading_zeros()) as usize)
-        };
-        let (lists, most) = (usize::from(self.is_list), self.definition_max);
-        let (mut repetitions, mut definitions) = match *page {
-            Page::DataPage { rep_level_encoding, def_level_encoding, .. } => {
-                (levels(None, rep_level_encoding, lists)?, levels(None, def_level_encoding, most)?)
-            }
-            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => (
-                levels(Some(rep_levels_byte_len), Encoding::RLE, lists)?,
-                levels(Some(def_levels_byte_len), Encoding::RLE, most)?,
-            ),
-            Page::DictionaryPage { .. } => return None,
-        };
-        if most > 0 && !definitions.are_all(count, most)? {
+        let (count, most) = (page.num_values() as usize, self.definition_max);
+        let mut sections = Sections::of(page, (self.is_list.into(), most))?;
+        if most > 0 && !sections.definitions.are_all(count, most)? {
             return None;
         }
         let row_starts = if self.is_list {
-            repetitions.zeros(count, self.memory / 16)?
+            sections.repetitions.zeros(count, self.memory / 16)?
         } else {
             VecDeque::new()
         };
         let keys = match page.encoding() {
             Encoding::PLAIN => None,
-            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
-                let width = usize::from(*bytes.first()?);
-                Some(Hybrid::new(bytes.slice(1..), width)?)
-            }
+            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => Some(sections.keys()?),
             _ => return None,
         };
-        Some(PageValues { plain: bytes, keys, at: 0, count, row_starts })
+        Some(PageValues { plain: sections.values, keys, at: 0, count, row_starts })
     }
 }

@@ -10,6 +10,7 @@ use parquet::basic::{Compression, Type as PhysicalType};
 use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::density::Density;
 use super::footer::chunk_range;
 use super::header::{Header, Kind, Problem};
 use super::{codec, damaged};
@@ -25,19 +26,25 @@ const HEADER_BYTES_LIKELY: usize = 1024;
 /// A header may hold the page's smallest and largest value.
 const HEADER_BYTES_MAX: usize = 16 * 1024 * 1024;
 
+/// About what the decoder of a column takes, which matters where there are thousands.
+const READER_BYTES: usize = 1024;
+
 /// What the columns of one read share.
 #[derive(Clone)]
 pub(super) struct Supply {
     pub(super) fetch: Fetch,
     pub(super) buffers: Buffers,
     pub(super) memory: usize,
-    /// The latest page and the dictionary of every column.
+    /// A page that is too dense for this lowers it and fails, and the read must start again.
+    pub(super) block_rows: Arc<AtomicUsize>,
+    /// The latest page and the dictionary of every column, and what is fetched of the next.
     pub(super) held_bytes: Arc<AtomicUsize>,
 }
 
 pub(super) struct Pages {
     supply: Supply,
     column: String,
+    density: Density,
     codec: Compression,
     /// The fewest bits that a value takes in a dictionary page.
     value_bits: u64,
@@ -58,6 +65,7 @@ impl Pages {
         Self {
             supply,
             column: chunk.column_path().string(),
+            density: Density::new(chunk),
             codec: chunk.compression(),
             value_bits: match chunk.column_type() {
                 PhysicalType::BOOLEAN => 1,
@@ -111,13 +119,25 @@ impl Pages {
             // The start of the next header must not keep this page's stored bytes alive.
             self.fetched = Bytes::copy_from_slice(&self.fetched);
         }
+        let ahead = if header.stored_bytes > FETCH_BYTES_MIN {
+            self.fetched.len()
+        } else {
+            header.stored_bytes + self.fetched.len()
+        };
+        let bytes = buf.len() + ahead + READER_BYTES;
         let held = match header.kind {
             Kind::Dictionary { .. } => &mut self.dictionary_bytes,
             _ => &mut self.page_bytes,
         };
-        self.supply.held_bytes.fetch_add(buf.len(), Ordering::Relaxed);
-        self.supply.held_bytes.fetch_sub(std::mem::replace(held, buf.len()), Ordering::Relaxed);
-        Ok(page(header.kind, buf))
+        self.supply.held_bytes.fetch_add(bytes, Ordering::Relaxed);
+        self.supply.held_bytes.fetch_sub(std::mem::replace(held, bytes), Ordering::Relaxed);
+        let (page, block_rows) = (page(header.kind, buf), &self.supply.block_rows);
+        let fewer = |page| self.density.fewer_rows(page, block_rows.load(Ordering::Relaxed));
+        if let Some(rows) = page.as_ref().and_then(fewer) {
+            block_rows.store(rows, Ordering::Relaxed);
+            return Err(Error::failed("its rows are too long for a block"));
+        }
+        Ok(page)
     }
 
     fn read_header(&mut self) -> Result<Header> {

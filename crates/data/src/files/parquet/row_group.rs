@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
@@ -62,13 +62,19 @@ impl Footer {
         (fetch, buffers): (Fetch, Buffers),
         view_bytes: usize,
     ) -> Result<Box<dyn Blocks>> {
-        let supply = Supply { fetch, buffers, memory: read.memory, held_bytes: Arc::default() };
+        let (memory, block_rows) =
+            (read.memory, Arc::new(AtomicUsize::new(BLOCK_ROWS_MAX as usize)));
+        let supply = Supply { fetch, buffers, memory, block_rows, held_bytes: Arc::default() };
+        Ok(Box::new(self.open(read.clone(), supply, view_bytes)?))
+    }
+
+    fn open(self: Arc<Self>, read: Read, supply: Supply, view_bytes: usize) -> Result<RowGroup> {
         let group_rows = self.groups()[read.group].num_rows() as usize;
         let rows = read.rows.start as usize..read.rows.end as usize;
         let mut types = self.schema().fields().to_vec();
         let (mut columns, mut stock_pages) = (Vec::<Column>::new(), BTreeMap::new());
-        let (mut bytes, mut view_bytes) = (0_u64, view_bytes as u64);
-        for (leaf, index, chunk) in self.chunks(read) {
+        let (mut bytes, mut view_room) = (0_u64, view_bytes as u64);
+        for (leaf, index, chunk) in self.chunks(&read) {
             let mut pages = Pages::new(chunk, supply.clone());
             let field = &mut types[index];
             bytes = bytes.saturating_add(decoded_bytes(chunk));
@@ -78,9 +84,9 @@ impl Footer {
                 bytes = bytes.saturating_add(repeated_bytes(chunk, &first));
                 let page_bytes = pinned_bytes(chunk, &first);
                 if let Some((left, view)) =
-                    view_bytes.checked_sub(page_bytes).zip(as_view(field, read))
+                    view_room.checked_sub(page_bytes).zip(as_view(field, &read))
                 {
-                    (view_bytes, *field) = (left, view);
+                    (view_room, *field) = (left, view);
                 }
             }
             let reader = match value_width(field.data_type(), chunk) {
@@ -100,13 +106,16 @@ impl Footer {
         let row_bytes = bytes / group_rows as u64;
         check_fits("a row", row_bytes, read.memory)?;
         let fields: Fields = columns.iter().map(|column| types[column.index].clone()).collect();
+        let block_rows = (BLOCK_BYTES / row_bytes.max(1)).max(1) as usize;
+        let block_rows = supply.block_rows.fetch_min(block_rows, Ordering::Relaxed).min(block_rows);
         let mut row_group = RowGroup {
             footer: self,
-            group: read.group,
+            read,
+            view_bytes,
             supply,
             types: types.into(),
             schema: Arc::new(Schema::new(fields)),
-            block_rows: (BLOCK_BYTES / row_bytes.max(1)).clamp(1, BLOCK_ROWS_MAX) as usize,
+            block_rows,
             skipped_rows: rows.start,
             rows,
             columns,
@@ -115,7 +124,7 @@ impl Footer {
         if !stock_pages.is_empty() {
             row_group.shared = Some(row_group.stock(stock_pages)?);
         }
-        Ok(Box::new(row_group))
+        Ok(row_group)
     }
 }
 
@@ -150,7 +159,8 @@ fn as_view(field: &FieldRef, read: &Read) -> Option<FieldRef> {
 
 struct RowGroup {
     footer: Arc<Footer>,
-    group: usize,
+    read: Read,
+    view_bytes: usize,
     supply: Supply,
     /// Of every column of the file.
     types: Fields,
@@ -181,7 +191,7 @@ enum Reader {
 
 impl RowGroup {
     fn stock(&self, pages: BTreeMap<usize, Pages>) -> Result<Stock> {
-        let chunks = Chunks::new(self.footer.metadata(), self.group, pages);
+        let chunks = Chunks::new(self.footer.metadata(), self.read.group, pages);
         Stock::new(chunks, &self.types, self.rows.clone(), self.block_rows)
     }
 
@@ -198,12 +208,30 @@ impl RowGroup {
             Ok(array) => Ok(Some(array)),
             Err(Stop::Failed(error)) => Err(error),
             Err(Stop::Declined) => {
-                let chunk = self.footer.groups()[self.group].column(leaf);
+                let chunk = self.footer.groups()[self.read.group].column(leaf);
                 let stock = self.stock([(leaf, Pages::new(chunk, self.supply.clone()))].into())?;
                 self.columns[position].reader = Reader::Own(Box::new(stock));
                 self.read_alone(position, rows)
             }
         }
+    }
+
+    fn next_block(&mut self) -> Result<Option<RecordBatch>> {
+        let rows = self.rows.len().min(self.block_rows);
+        if rows == 0 {
+            return Ok(None);
+        }
+        let shared = self.shared.as_mut().map(|stock| next_rows(stock, rows)).transpose()?;
+        let mut shared = shared.into_iter().flatten();
+        let mut arrays = Vec::with_capacity(self.columns.len());
+        for position in 0..self.columns.len() {
+            arrays.extend(self.read_alone(position, rows)?.or_else(|| shared.next()));
+        }
+        (self.rows.start, self.skipped_rows) = (self.rows.start + rows, 0);
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)
+            .map(Some)
+            .map_err(damaged)
     }
 }
 
@@ -221,21 +249,16 @@ fn next_rows(stock: &mut Stock, rows: usize) -> Result<Vec<ArrayRef>> {
 
 impl Blocks for RowGroup {
     fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let rows = self.rows.len().min(self.block_rows);
-        if rows == 0 {
-            return Ok(None);
+        loop {
+            let block = self.next_block();
+            if block.is_ok() || self.supply.block_rows.load(Ordering::Relaxed) == self.block_rows {
+                return block;
+            }
+            (self.columns, self.shared) = (Vec::new(), None);
+            let read =
+                Read { rows: self.rows.start as u64..self.rows.end as u64, ..self.read.clone() };
+            *self = self.footer.clone().open(read, self.supply.clone(), self.view_bytes)?;
         }
-        let shared = self.shared.as_mut().map(|stock| next_rows(stock, rows)).transpose()?;
-        let mut shared = shared.into_iter().flatten();
-        let mut arrays = Vec::with_capacity(self.columns.len());
-        for position in 0..self.columns.len() {
-            arrays.extend(self.read_alone(position, rows)?.or_else(|| shared.next()));
-        }
-        (self.rows.start, self.skipped_rows) = (self.rows.start + rows, 0);
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)
-            .map(Some)
-            .map_err(damaged)
     }
 
     fn held_bytes(&self) -> usize {

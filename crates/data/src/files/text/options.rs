@@ -88,10 +88,12 @@ impl TextOptions {
     }
 
     /// Sets each of some keys to its value.
-    pub fn of<'a>(settings: impl IntoIterator<Item = (&'a String, &'a String)>) -> Result<Self> {
-        settings
-            .into_iter()
-            .try_fold(Self::default(), |options, (key, value)| options.with(key, value))
+    pub fn of(
+        settings: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<Self> {
+        settings.into_iter().try_fold(Self::default(), |options, (key, value)| {
+            options.with(key.as_ref(), value.as_ref())
+        })
     }
 
     /// The keys that have been set, with their values.

@@ -11,7 +11,7 @@ use super::budget::{Budget, Shape};
 use super::deck::{Deck, Hand, PICK_BYTES};
 use super::lane::{Lane, Schedule, Slice};
 use crate::Result;
-use crate::loader::footprint::at_work;
+use crate::loader::footprint::{ARRAY_BYTES, at_work};
 use crate::loader::plan::{Draw, Purpose, Seed};
 
 /// What stays the same through a pass.
@@ -25,9 +25,6 @@ pub(in crate::loader) struct Rules {
     /// The rows that the consumer had before a resume.
     pub(in crate::loader) start: u64,
 }
-
-/// About what the arrays of one column of one batch take, apart from their values.
-const ARRAY_BYTES: usize = 256;
 
 /// A page and a dictionary of one column.
 const LANE_BYTES_LIKELY: usize = 2 * 1024 * 1024;
