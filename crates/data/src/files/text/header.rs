@@ -13,6 +13,8 @@ use crate::{Error, Result};
 const DELIMITERS: [u8; 4] = [b',', b'|', b';', b'\t'];
 const SAMPLE_ROWS: usize = 64;
 const TITLE_ROWS_MAX: usize = 32;
+/// More lines of `key,value` are more likely a table.
+const KEYS_MAX: usize = 12;
 
 /// A record that is not blank.
 struct Line {
@@ -21,6 +23,8 @@ struct Line {
     cells: Vec<String>,
     is_all_quoted: bool,
     follows_blank: bool,
+    /// Whether a space follows a delimiter, as in prose.
+    is_spaced: bool,
 }
 
 impl Line {
@@ -43,6 +47,32 @@ impl Line {
             && !self.has_number()
             && !self.cells[1..self.width()].contains(&String::new())
     }
+
+    /// Whether it differs from the rows below as names differ from values.
+    fn stands_out(&self, rows: &[Line]) -> bool {
+        let names = || self.cells.iter().enumerate().filter(|(_, name)| !name.is_empty());
+        let has_digit = |text: &str| text.bytes().any(|byte| byte.is_ascii_digit());
+        let is_lower = |text: &str| text.starts_with(char::is_lowercase);
+        let are_lower = names().all(|(_, name)| is_lower(name));
+        let differs = |(position, name): (usize, &String)| {
+            let cells = rows.iter().filter_map(|row| row.cells.get(position));
+            let values: Vec<&String> = cells.filter(|cell| is_value(cell)).collect();
+            // A few values can be alike by chance.
+            let all = |least: usize, holds: &dyn Fn(&str) -> bool| {
+                values.len() >= least && !holds(name) && values.iter().all(|value| holds(value))
+            };
+            all(3, &has_digit)
+                || (are_lower && all(3, &|text| !is_lower(text)))
+                || all(8, &|text| text.len() == values[0].len())
+        };
+        names().all(|(_, name)| is_value(name))
+            && (rows.iter().take(4).all(Line::has_number)
+                || (!self.is_spaced && names().any(differs)))
+    }
+}
+
+fn is_value(text: &str) -> bool {
+    Spelling::default().presence(Cell { text, is_quoted: false }) == Presence::Value
 }
 
 fn is_number(cell: &str) -> bool {
@@ -78,14 +108,17 @@ impl Reading {
                         && position + 1 == record.len()
                         && reading.ends_empty())
             });
-            let line = Line { start: record.start, end: at, cells, is_all_quoted, follows_blank };
+            let start = record.start;
+            let is_spaced =
+                text.as_bytes()[start..at].windows(2).any(|pair| pair == [dialect.delimiter, b' ']);
+            let line = Line { start, end: at, cells, is_all_quoted, follows_blank, is_spaced };
             follows_blank = line.filled() == 0;
             if !follows_blank {
                 reading.lines.push(line);
             }
         }
         if options.skip_lines.is_none() && options.header != Some(false) {
-            reading.lines.drain(..title_lines(&reading.lines));
+            reading.lines.drain(..first_below(&reading.lines, &Above::Title).unwrap_or(0));
         }
         reading
     }
@@ -106,30 +139,70 @@ impl Reading {
     }
 }
 
-/// How many lines are clearly a title or notes above the header.
-fn title_lines(lines: &[Line]) -> usize {
-    let is_note = |line: &Line| line.cells[0].starts_with('#');
-    for (position, header) in lines.iter().enumerate().take(TITLE_ROWS_MAX).skip(1) {
-        let (above, below) = (&lines[..position], &lines[position + 1..]);
-        let heads_a_table = header.could_be_header()
-            && below.first().is_some_and(|row| row.cells.len() >= header.width())
-            && below.iter().all(|row| row.width() <= header.cells.len());
-        let is_narrower = |line: &Line, most: usize| {
-            line.width() <= most.min(header.width() - 1)
-                || (is_note(line) && line.cells.len() != header.cells.len())
-        };
-        if !heads_a_table {
-            continue;
-        }
-        // Without a gap, `name` above `Smith, John` would pass for a title, so numbers must follow.
-        let is_set_apart = header.follows_blank && above.iter().all(|line| is_narrower(line, 3));
-        let is_caption = above.iter().all(|line| is_narrower(line, 1))
-            && (above.iter().all(is_note) || below.iter().take(4).all(Line::has_number));
-        if is_set_apart || is_caption {
-            return position;
-        }
+/// What the lines above a possible header are.
+#[derive(PartialEq, Eq)]
+enum Above {
+    Title,
+    /// A title or the start of the table. Both readings would succeed.
+    Unclear,
+    Table,
+}
+
+/// The first line that has such lines above it.
+fn first_below(lines: &[Line], wanted: &Above) -> Option<usize> {
+    (1..lines.len().min(TITLE_ROWS_MAX)).find(|&position| {
+        judge(&lines[..position], &lines[position], &lines[position + 1..]) == *wanted
+    })
+}
+
+fn judge(above: &[Line], header: &Line, below: &[Line]) -> Above {
+    let heads_a_table = header.could_be_header()
+        && below.first().is_some_and(|row| row.cells.len() >= header.width())
+        && below.iter().all(|row| row.width() <= header.cells.len());
+    if !heads_a_table {
+        return Above::Table;
     }
-    0
+    let is_note = |line: &&Line| {
+        line.cells[0].starts_with('#')
+            && (line.width() == 1 || line.cells.len() != header.cells.len())
+    };
+    let above: Vec<&Line> = above.iter().filter(|line| !is_note(line)).collect();
+    let Some((first, rest)) = above.split_first() else { return Above::Title };
+    let widest = above.iter().map(|line| line.width()).max().unwrap_or(0);
+    // In a double-spaced file a gap says nothing.
+    let has_gap = header.follows_blank && !below[0].follows_blank;
+    let stands_out = header.stands_out(below);
+    if widest >= header.width() {
+        // As in `Sales, 2024`.
+        let is_prose = first.is_spaced && !header.is_spaced;
+        return match rest.is_empty() && has_gap && stands_out {
+            true if is_prose => Above::Title,
+            true if first.has_number() => Above::Unclear,
+            _ => Above::Table,
+        };
+    }
+    // A spreadsheet pads all lines alike, so a remark beside one row makes that row look wider.
+    let is_padded = first.cells.len() >= header.width();
+    if is_padded && 2 * below.iter().filter(|row| row.width() > widest).count() < below.len() {
+        return Above::Table;
+    }
+    let is_title = match (widest, rest) {
+        (1, []) => has_gap || stands_out,
+        (1, _) => stands_out,
+        (2 | 3, []) => has_gap && (stands_out || first.has_number()),
+        (2 | 3, _) if first.width() == 1 => has_gap && stands_out,
+        // Keys with their values, unless they have a header of their own.
+        (2, _) => {
+            let is_headed = !first.has_number() && rest.iter().all(|line| line.has_number());
+            has_gap && stands_out && !is_headed && header.width() >= 4 && rest.len() < KEYS_MAX
+        }
+        _ => false,
+    };
+    match is_title {
+        true => Above::Title,
+        false if is_padded && (has_gap || widest == 1) => Above::Unclear,
+        false => Above::Table,
+    }
 }
 
 /// The table and where its rows start, or `None` if `text` ends before its first line.
@@ -179,7 +252,7 @@ pub(super) fn find_table(
         let names = vec![String::new(); first.cells.len()];
         return Ok(Some((table(&reading, names, first.cells.len(), options), first.start)));
     }
-    if let Some(problem) = doubt_about_header(text, first, rest, options) {
+    if let Some(problem) = doubt_about_header(text, &reading.lines, options) {
         return Err(Error::refused(Flaw::new(first.start, problem).describe(text, 1)));
     }
     if let Some(units) =
@@ -201,15 +274,8 @@ pub(super) fn find_table(
     Ok(Some((table(&reading, names, first.width(), options), first.end)))
 }
 
-fn doubt_about_header(
-    text: &str,
-    first: &Line,
-    rest: &[Line],
-    options: &TextOptions,
-) -> Option<String> {
-    if options.header.is_some() {
-        return None;
-    }
+fn doubt_about_header(text: &str, lines: &[Line], options: &TextOptions) -> Option<String> {
+    let (first, rest) = lines.split_first().filter(|_| options.header.is_none())?;
     let numbers: Vec<&String> = first.cells.iter().filter(|cell| is_number(cell)).collect();
     let is_label = |(position, cell): (usize, &&String)| {
         cell.parse().is_ok_and(|label: usize| label == position || (1800..=2200).contains(&label))
@@ -240,11 +306,13 @@ fn doubt_about_header(
         );
     }
     // Group names or notes, padded with delimiters to the width of the table.
-    let (position, fuller) =
-        rest.iter().enumerate().take(8).find(|(_, line)| line.filled() > first.filled() + 1)?;
-    let heads_numbers = rest.get(position + 1).is_some_and(Line::has_number);
-    (options.skip_lines.is_none() && fuller.could_be_header() && heads_numbers).then(|| {
-        let above = count_lines(&text.as_bytes()[..fuller.start]);
+    let fuller = lines.iter().take(9).position(|line| line.filled() > first.filled() + 1);
+    let heads_numbers = |&position: &usize| {
+        lines[position].could_be_header() && lines.get(position + 1).is_some_and(Line::has_number)
+    };
+    let other = fuller.filter(heads_numbers).or_else(|| first_below(lines, &Above::Unclear));
+    other.filter(|_| options.skip_lines.is_none()).map(|position| {
+        let above = count_lines(&text.as_bytes()[..lines[position].start]);
         format!(
             "the names of the columns seem to be on line {}; set the text option skip_lines={above}, or header=true if they are here",
             above + 1
@@ -256,9 +324,6 @@ fn doubt_about_header(
 fn row_of_units(rows: &[Line]) -> Option<&Line> {
     let (first, below) =
         rows.split_first().filter(|(first, below)| below.len() >= 3 && !first.has_number())?;
-    let spelling = Spelling::default();
-    let is_value =
-        |text: &str| spelling.presence(Cell { text, is_quoted: false }) == Presence::Value;
     let is_unit = |&(position, cell): &(usize, &String)| {
         let mut values = below
             .iter()

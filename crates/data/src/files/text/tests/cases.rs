@@ -76,6 +76,47 @@ fn headers() {
 }
 
 #[test]
+fn titles_are_skipped() {
+    let titles =
+        ["Report\n", "Report,\n", "Report\n\n", "Report, 2024\n\n", "Report\nBy me\n", "# note\n"];
+    for title in titles {
+        let text = format!("{title}name,city\nAnn,Rome\nBob,Oslo\nCy,Bern\n");
+        each("t.csv", &[(&text, "", "name Utf8: Ann, Bob, Cy | city Utf8: Rome, Oslo, Bern")]);
+    }
+    let keys = "Report,Sales\nBy,me\nYear,2024\n\na,b,c,d\n1,2,3,4\n";
+    each("t.csv", &[(keys, "", "a Int64: 1 | b Int64: 2 | c Int64: 3 | d Int64: 4")]);
+}
+
+#[test]
+fn what_could_be_a_table_is_no_title() {
+    each(
+        "t.csv",
+        &[
+            (
+                "a,b,\nA,R,\nE,P,\n,,\nB,O,vip\nC,B,\n",
+                "",
+                "a Utf8: A, E, B, C | b Utf8: R, P, O, B | column_3 Utf8: ~, ~, vip, ~",
+            ),
+            (
+                "a,b,\n,,\nB,O,vip\nC,1,\n",
+                "",
+                "a Utf8: B, C | b Utf8: O, 1 | column_3 Utf8: vip, ~",
+            ),
+            (",a\nx,y\nz,w\n", "", "column_1 Utf8: x, z | a Utf8: y, w"),
+            ("a,b\n\nx,none\ny,1\n", "", "a Utf8: x, y | b Utf8: none, 1"),
+            ("a,b\nA,R\n\nB,O,x\nC,B,y\n", "", "error: line 4 *3 fields"),
+            ("a,b\nA,1\nB,2\n\nc,d,e,f\n1,2,3,4\n", "", "error: line 5 *4 fields"),
+            ("review\ngood\n\nnice, really\nok, fine\n", "", "error: line 4 *2 fields"),
+            ("a,b\r\r\nA,ok\r\r\nB,x, y\r\r\nC,x, y\r\r\n", "", "error: *3 fields"),
+            ("name\nSmith,John\nDoe,Jane\nRoe,Al\nPoe,Ed\n", "", "error: line 2 *2 fields"),
+            ("a,b,\nA,R,\n,,\nB,O,x\nC,B,y\n", "", "error: *on line 4*skip_lines=3"),
+            ("Report,\nName,City\nAnn,Rome\n", "", "error: *on line 2*skip_lines=1"),
+            ("a,\nB,x\nC,y\n", "header=true", "a Utf8: B, C | column_2 Utf8: x, y"),
+        ],
+    );
+}
+
+#[test]
 fn values() {
     each(
         "t.csv",

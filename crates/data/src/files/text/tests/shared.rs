@@ -65,6 +65,9 @@ fn each_file_gives_its_figures_however_it_is_saved() {
             resave(&text, ", ", "\n", quote),
             format!("sep=;\n{}", resave(&text, ";", "\n;\n", str::to_owned)),
             format!("A title\n\n{}", text.trim_end()),
+            format!("A title\n{text}"),
+            format!("A title{}\n{text}", ",".repeat(shape.1 - 1)),
+            format!("A title, 2024\n\n{text}"),
         ];
         for (way, bytes) in
             resaved.map(String::into_bytes).into_iter().chain(stored_forms(&text)).enumerate()
