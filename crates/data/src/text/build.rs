@@ -105,11 +105,14 @@ pub(crate) struct Builders {
     /// Each with the number of the last object that had it.
     columns: Vec<(Column, u64)>,
     objects: u64,
+    /// Columns can be chosen, but the members of a struct cannot.
+    is_struct: bool,
 }
 
 impl Builders {
     pub(crate) fn new(fields: &Fields) -> Result<Self, ArrowError> {
-        let mut members = Self { names: Names::default(), columns: Vec::new(), objects: 0 };
+        let mut members =
+            Self { names: Names::default(), columns: Vec::new(), objects: 0, is_struct: false };
         for field in fields {
             members.names.add(field.name());
             members.columns.push((Column::new(field)?, 0));
@@ -143,12 +146,18 @@ impl Builders {
             .within(self.names.name(position)))
     }
 
-    /// Keys that are not among the columns are passed over.
+    /// Keys that are not among the columns are passed over. In a struct that is an error, unless they are null.
     pub(crate) fn push_object(&mut self, object: Option<Value<'_>>) -> Pushed {
         self.objects += 1;
         let mut likely = 0;
         for (key, value) in object.into_iter().flat_map(Value::members) {
-            let Some(position) = self.names.find(key.text(), likely) else { continue };
+            let Some(position) = self.names.find(key.text(), likely) else {
+                if self.is_struct && value.kind() != Kind::Null {
+                    let problem = "is not in the schema".to_owned();
+                    return Err(Box::new(Misfit { path: vec![key.text().to_owned()], problem }));
+                }
+                continue;
+            };
             let (column, last_object) = &mut self.columns[position];
             if *last_object == self.objects {
                 let problem = "appears twice in one object".to_owned();
@@ -200,7 +209,10 @@ impl Column {
         let data_type = field.data_type();
         let child = |field| Self::new(field).map(Box::new);
         let shape = match data_type {
-            DataType::Struct(fields) => Shape::Struct(fields.clone(), Builders::new(fields)?),
+            DataType::Struct(fields) => Shape::Struct(
+                fields.clone(),
+                Builders { is_struct: true, ..Builders::new(fields)? },
+            ),
             DataType::Map(entries, is_sorted) if let Some((key, value)) = map_parts(data_type) => {
                 Shape::Map {
                     entries: entries.clone(),

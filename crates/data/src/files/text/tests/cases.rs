@@ -259,7 +259,22 @@ fn files_share_their_evidence() {
 #[test]
 fn given_types_take_only_values_that_fit() {
     let list = DataType::new_fixed_size_list(DataType::Int8, 2, true);
+    let point = DataType::Struct(vec![Field::new("x", DataType::Int8, true)].into());
+    let points = DataType::new_list(point.clone(), true);
     let cases = [
+        (
+            "t.json",
+            "{\"a\":{\"x\":1,\"y\":null},\"b\":2}",
+            point.clone(),
+            "a Struct(\"x\": Int8): {x: 1}",
+        ),
+        (
+            "t.json",
+            "{}\n{\"a\":{\"x\":1,\"y\":2}}",
+            point,
+            "error: line 2 *`a.y` is not in the schema",
+        ),
+        ("t.json", "{\"a\":[{\"y\":2}]}", points, "error: line 1 *`a.y` is not in the schema"),
         ("t.csv", "b,a\nx,1\ny,NA\n", DataType::Int8, "a Int8: 1, ~"),
         ("t.csv", "a\n1\n300\n", DataType::Int8, "error: line 3 *column `a` holds `300`*Int8"),
         ("t.csv", "a\n1.5\n", DataType::Int64, "error: line 2 *`1.5`"),
