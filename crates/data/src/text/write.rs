@@ -14,6 +14,8 @@ pub(crate) struct RowWriter<'a> {
     columns: Vec<(Vec<u8>, Renderer)>,
     line_start: &'static [u8],
     line_end: &'static [u8],
+    /// In CSV, the first column where `""` is null. It keeps a row of nulls from passing for a blank one.
+    marked: Option<usize>,
 }
 
 impl<'a> RowWriter<'a> {
@@ -44,10 +46,13 @@ impl<'a> RowWriter<'a> {
                     .map_err(|cause| cannot_render(field.name(), &cause))?,
             ));
         }
-        Ok(Self { schema, columns, line_start, line_end })
+        let marked = schema.fields().iter().position(|field| !can_be_empty(field.data_type()));
+        let marked = marked.filter(|_| style == Style::Csv);
+        Ok(Self { schema, columns, line_start, line_end, marked })
     }
 
     pub(crate) fn write(&mut self, row: usize, out: &mut Vec<u8>) -> Result<()> {
+        let start = out.len();
         out.extend_from_slice(self.line_start);
         for (position, (lead, column)) in self.columns.iter_mut().enumerate() {
             out.extend_from_slice(lead);
@@ -55,8 +60,22 @@ impl<'a> RowWriter<'a> {
                 .write(row, out)
                 .map_err(|cause| cannot_render(self.schema.field(position).name(), &cause))?;
         }
+        let has_only_commas = out.len() - start + 1 == self.columns.len();
+        if has_only_commas && let Some(marked) = self.marked {
+            out.splice(start + marked..start + marked, *b"\"\"");
+        }
         out.extend_from_slice(self.line_end);
         Ok(())
+    }
+}
+
+fn can_be_empty(data_type: &DataType) -> bool {
+    use DataType::*;
+    match data_type {
+        Dictionary(_, value) => can_be_empty(value),
+        RunEndEncoded(_, values) => can_be_empty(values.data_type()),
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => true,
+        other => other.is_string(),
     }
 }
 

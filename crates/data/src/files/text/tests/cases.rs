@@ -170,6 +170,20 @@ fn values() {
 }
 
 #[test]
+fn written_rows_of_nulls_are_read_back() {
+    for (rows, expected) in [
+        ("{\"a\":1}\n{}\n{\"a\":3}", "a Int64: 1, ~, 3"),
+        ("{}\n{\"s\":\"x\",\"a\":1,\"b\":2}", "s Utf8: ~, x | a Int64: ~, 1 | b Int64: ~, 2"),
+    ] {
+        let batch = load(&[("t.json", rows.as_bytes())], "", None, ONE_PASS, 1).unwrap();
+        let mut text = crate::text::csv_header(batch.schema_ref());
+        let mut writer = crate::text::RowWriter::csv(&batch).unwrap();
+        (0..batch.num_rows()).for_each(|row| writer.write(row, &mut text).unwrap());
+        check(&[("t.csv", &text)], "", None, expected);
+    }
+}
+
+#[test]
 fn json() {
     each(
         "t.json",
