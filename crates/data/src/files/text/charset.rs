@@ -16,13 +16,21 @@ pub(super) fn announced(
     let low_first = has(|pair| pair[0] != 0 && pair[1] == 0);
     let high_first = has(|pair| pair[0] == 0 && pair[1] != 0);
     let zeros = has(|pair| pair == [0, 0]);
-    let prevails =
-        |ours: usize, theirs: usize| ours > head.len() / 16 && ours > 8 * (theirs + zeros);
+    // Stray zeros in other text do not stand beside most of its delimiters and line ends.
+    let is_mark = |byte: &u8| b"\n\r\t,;|\"".contains(byte);
+    let marks = head.iter().filter(|byte| is_mark(byte)).count();
+    let has_wide_marks = |low: usize| {
+        let wide = head.chunks_exact(2).filter(|pair| is_mark(&pair[low]) && pair[1 - low] == 0);
+        3 * wide.count() >= 2 * marks
+    };
+    let prevails = |ours: usize, theirs: usize, low: usize| {
+        ours > head.len() / 16 && ours > 8 * (theirs + zeros) && has_wide_marks(low)
+    };
     let marked = Encoding::for_bom(head).map(|(encoding, _)| encoding);
     marked
         .or(given)
-        .or(prevails(low_first, high_first).then_some(UTF_16LE))
-        .or(prevails(high_first, low_first).then_some(UTF_16BE))
+        .or(prevails(low_first, high_first, 0).then_some(UTF_16LE))
+        .or(prevails(high_first, low_first, 1).then_some(UTF_16BE))
 }
 
 /// A byte order mark is decoded like any other character.

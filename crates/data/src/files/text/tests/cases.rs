@@ -157,6 +157,8 @@ fn values() {
                 "dates=mdy",
                 "a Timestamp(µs): 2024-03-04T09:05:00, 2024-01-02T10:00:00",
             ),
+            ("a,b\n1,2\n3,x\0y\n", "", "a Int64: 1, 3 | b Utf8: 2, x\0y"),
+            ("a,b\n1,x\0y\n2,x\0y\n", "", "a Int64: 1, 2 | b Utf8: x\0y, x\0y"),
             ("a,b\n1.50,2\n", "text_columns=a", "a Utf8: 1.50 | b Int64: 2"),
             ("a,b\n1.50,2\n", "text_columns=c", "error: *names `c`"),
             (
