@@ -108,11 +108,16 @@ impl Tally {
     /// Columns with another mark than the one that is settled on stay text.
     fn settle_decimal(&mut self, table: &mut Table) {
         let is_float = |column: &Column| column.cells.evidence.data_type() == DataType::Float64;
-        let shown = [0, 1].map(|mark| {
-            self.columns.iter().any(|column| is_float(column) && column.has_clear_mark[mark])
+        let [points, commas] = [0, 1].map(|mark| {
+            self.columns
+                .iter()
+                .filter(|column| is_float(column) && column.has_clear_mark[mark])
+                .count()
         });
-        table.spelling.decimal = match shown {
+        table.spelling.decimal = match [points > 0, commas > 0] {
             [false, true] => Decimal::Comma,
+            // Beside points, `3,12` in a TSV is often a list, so commas must be the usual mark.
+            [true, true] if commas > points => Decimal::Unclear,
             [false, false] | [true, true] if table.dialect.delimiter == b';' => Decimal::Unclear,
             _ => Decimal::Point,
         };

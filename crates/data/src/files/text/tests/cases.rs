@@ -147,6 +147,8 @@ fn values() {
                 "",
                 "a Float64: 0.5, 1.234 | b Float64: 0.5, 1.234 | c Utf8: 1,234, 1",
             ),
+            ("a\tb\tc\n0,5\t1,5\t0.5\n", "", "a Float64: 0.5 | b Float64: 1.5 | c Float64: 0.5"),
+            ("a\tb\n3,10\t0.5\n", "", "a Utf8: 3,10 | b Float64: 0.5"),
             ("a;b\n1.234,5;1.234\n", "decimal=comma", "a Float64: 1234.5 | b Int64: 1234"),
             ("a,b\n\"1,234\",1.234\n", "", "a Utf8: 1,234 | b Float64: 1.234"),
             ("a,b\n\"1,234\",1.234\n", "decimal=point", "a Int64: 1234 | b Float64: 1.234"),
