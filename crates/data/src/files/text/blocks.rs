@@ -22,6 +22,10 @@ use crate::{Error, Result};
 /// Small, since a shuffle keeps many groups open.
 const FETCH_BYTES: u64 = 128 * 1024;
 const PIECE_BYTES: usize = 32 * 1024;
+/// With fewer, a wide table spends its time on making arrays.
+const BLOCK_ROWS_MIN: u64 = 128;
+/// About what an empty builder takes.
+const BUILDER_BYTES: u64 = 512;
 
 pub(super) struct TextBlocks {
     fetch: Fetch,
@@ -41,6 +45,7 @@ pub(super) struct TextBlocks {
     block_rows: u64,
     schema: SchemaRef,
     builders: Builders,
+    building_bytes: usize,
     /// For each builder, in CSV.
     sources: Vec<Source>,
     scratch: String,
@@ -67,7 +72,11 @@ impl TextBlocks {
         let builders = Builders::new(schema.fields())
             .map_err(|cause| Error::arrow("read text as the wanted types", cause))?;
         // Columns that are mostly missing take memory but no text.
-        let row_bytes = 8 * schema.flattened_fields().len().max(1) as u64;
+        let fields = schema.flattened_fields().len().max(1) as u64;
+        let row_bytes = 8 * fields;
+        let block_rows = (BLOCK_BYTES / row_bytes).clamp(BLOCK_ROWS_MIN, BLOCK_ROWS_MAX);
+        // Callers allow for a block of the usual size.
+        let excess = (block_rows * row_bytes).saturating_sub(BLOCK_BYTES);
         let unpacker = Unpacker::new(file.packing, read.memory as u64)?;
         Ok(Self {
             fetch,
@@ -82,9 +91,10 @@ impl TextBlocks {
             objects: Objects::new(false),
             unwanted: read.rows.start,
             wanted: read.rows.end - read.rows.start,
-            block_rows: (BLOCK_BYTES / row_bytes).clamp(1, BLOCK_ROWS_MAX),
+            block_rows,
             schema,
             builders,
+            building_bytes: (fields * BUILDER_BYTES + excess) as usize,
             sources,
             scratch: String::new(),
         })
@@ -221,6 +231,7 @@ impl Blocks for TextBlocks {
 
     fn held_bytes(&self) -> usize {
         self.unpacking_bytes
+            + self.building_bytes
             + FETCH_BYTES as usize
             + self.stream.held_bytes()
             + self.piece.text.len()
