@@ -143,7 +143,7 @@ impl Reading {
 #[derive(PartialEq, Eq)]
 enum Above {
     Title,
-    /// A title or the start of the table. Both readings would succeed.
+    /// A title or the start of the table.
     Unclear,
     Table,
 }
@@ -200,7 +200,7 @@ fn judge(above: &[Line], header: &Line, below: &[Line]) -> Above {
     };
     match is_title {
         true => Above::Title,
-        false if is_padded && (has_gap || widest == 1) => Above::Unclear,
+        false if has_gap || (is_padded && widest == 1) => Above::Unclear,
         false => Above::Table,
     }
 }
@@ -234,7 +234,15 @@ pub(super) fn find_table(
                     || best.dialect.delimiter == usual
                     || best.agreement() == best.lines.len())
         };
-        best.filter(convinces).unwrap_or_else(|| read(usual))
+        // An unclear title hides the delimiter, and the file would pass for one column.
+        let has_title = |reading: &Reading| {
+            options.header.is_none()
+                && options.skip_lines.is_none()
+                && first_below(&reading.lines, &Above::Unclear).is_some()
+        };
+        best.filter(convinces)
+            .or_else(|| DELIMITERS.into_iter().map(read).find(has_title))
+            .unwrap_or_else(|| read(usual))
     });
     let rows = reading.lines.len();
     if format.is_none() && given.is_none() && (rows < 2 || reading.agreement() * 10 < rows * 9) {
