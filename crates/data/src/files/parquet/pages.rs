@@ -13,8 +13,8 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use super::density::Density;
 use super::footer::chunk_range;
 use super::header::{Header, Kind, Problem};
-use super::{codec, damaged};
-use crate::buffers::Buffers;
+use super::{codec, damaged, snappy};
+use crate::buffers::{Buffers, Scratch};
 use crate::error::quoted;
 use crate::files::{Fetch, check_fits};
 use crate::{Error, Result};
@@ -35,6 +35,8 @@ pub(super) struct Supply {
     pub(super) fetch: Fetch,
     pub(super) buffers: Buffers,
     pub(super) memory: usize,
+    /// Up to this, the columns may hold more than they must, to be quicker.
+    pub(super) spare_bytes: usize,
     /// A page that is too dense for this lowers it and fails, and the read must start again.
     pub(super) block_rows: Arc<AtomicUsize>,
     /// The latest page and the dictionary of every column, and what is fetched of the next.
@@ -56,6 +58,8 @@ pub(super) struct Pages {
     fetched: Bytes,
     /// The header of the page whose body starts `range`.
     header: Option<Header>,
+    /// That page, if it was decompressed along with the one before. Its body is then behind.
+    early: Option<Bytes>,
     dictionary_bytes: usize,
     page_bytes: usize,
 }
@@ -76,6 +80,7 @@ impl Pages {
             range: chunk_range(chunk).unwrap_or_default(),
             fetched: Bytes::new(),
             header: None,
+            early: None,
             dictionary_bytes: 0,
             page_bytes: 0,
         }
@@ -100,7 +105,7 @@ impl Pages {
 
     pub(super) fn skip(&mut self) -> Result<()> {
         if let Some(header) = self.peek()? {
-            self.header = None;
+            (self.header, self.early) = (None, None);
             self.advance(header.stored_bytes);
         }
         Ok(())
@@ -108,22 +113,24 @@ impl Pages {
 
     pub(super) fn next(&mut self) -> Result<Option<Page>> {
         let Some(header) = self.peek()? else { return Ok(None) };
-        let what = format_args!("a page of column {}", quoted(&self.column));
-        check_fits(what, header.plain_bytes.max(header.stored_bytes) as u64, self.supply.memory)?;
-        if self.fetched.len() < header.stored_bytes {
-            self.fetch((header.stored_bytes + HEADER_BYTES_LIKELY).max(FETCH_BYTES_MIN))?;
-        }
-        let buf = self.decompress(&header, &self.fetched[..header.stored_bytes])?;
-        self.skip()?;
+        let buf = match self.early.take() {
+            Some(plain) => self.skip().map(|()| plain)?,
+            None => {
+                let (stored, position) = (self.body(&header)?, self.range.start);
+                self.skip()?;
+                match self.decompress_with_next(&header, &stored)? {
+                    Some(plain) => plain,
+                    None => self.decompress(&header, &stored, position)?,
+                }
+            }
+        };
+        let mut ahead = self.fetched.len() + self.early.as_ref().map_or(0, Bytes::len);
         if header.stored_bytes > FETCH_BYTES_MIN {
             // The start of the next header must not keep this page's stored bytes alive.
             self.fetched = Bytes::copy_from_slice(&self.fetched);
-        }
-        let ahead = if header.stored_bytes > FETCH_BYTES_MIN {
-            self.fetched.len()
         } else {
-            header.stored_bytes + self.fetched.len()
-        };
+            ahead += header.stored_bytes;
+        }
         let bytes = buf.len() + ahead + READER_BYTES;
         let held = match header.kind {
             Kind::Dictionary { .. } => &mut self.dictionary_bytes,
@@ -138,6 +145,50 @@ impl Pages {
             return Err(Error::failed("its rows are too long for a block"));
         }
         Ok(page)
+    }
+
+    /// The stored bytes of the page whose header was read last.
+    fn body(&mut self, header: &Header) -> Result<Bytes> {
+        let what = format_args!("a page of column {}", quoted(&self.column));
+        check_fits(what, header.plain_bytes.max(header.stored_bytes) as u64, self.supply.memory)?;
+        if self.fetched.len() < header.stored_bytes {
+            self.fetch((header.stored_bytes + HEADER_BYTES_LIKELY).max(FETCH_BYTES_MIN))?;
+        }
+        let stored = self.fetched.slice(..header.stored_bytes);
+        if header.checksum.is_some_and(|checksum| checksum != crc32fast::hash(&stored)) {
+            return Err(self.damaged("its checksum does not match"));
+        }
+        Ok(stored)
+    }
+
+    /// Two pages of Snappy together take little longer than one. Damage is left for each to find on its own.
+    fn decompress_with_next(&mut self, header: &Header, stored: &[u8]) -> Result<Option<Bytes>> {
+        let room =
+            self.supply.spare_bytes.saturating_sub(self.supply.held_bytes.load(Ordering::Relaxed));
+        let codec = self.codec;
+        let is_worth_it = |header: &Header| {
+            packing(header, codec).1 == Compression::SNAPPY
+                && (FETCH_BYTES_MIN..header.plain_bytes / 8 * 7).contains(&header.stored_bytes)
+                && header.plain_bytes <= room
+        };
+        if !is_worth_it(header) {
+            return Ok(None);
+        }
+        let Some(next) = self.peek()?.filter(is_worth_it) else { return Ok(None) };
+        let next_stored = self.body(&next)?;
+        let (mut plain, levels) = self.with_levels(header, stored);
+        let (mut early, next_levels) = self.with_levels(&next, &next_stored);
+        let both = [
+            (&stored[levels..], &mut plain[levels..]),
+            (&next_stored[next_levels..], &mut early[next_levels..]),
+        ];
+        if snappy::decompress_both(both).is_none() {
+            return Ok(None);
+        }
+        self.advance(next.stored_bytes);
+        (self.header, self.early) =
+            (Some(Header { stored_bytes: 0, ..next }), Some(early.into_bytes()));
+        Ok(Some(plain.into_bytes()))
     }
 
     fn read_header(&mut self) -> Result<Header> {
@@ -178,27 +229,25 @@ impl Pages {
         Ok(())
     }
 
-    fn decompress(&self, header: &Header, stored: &[u8]) -> Result<Bytes> {
-        if header.checksum.is_some_and(|checksum| checksum != crc32fast::hash(stored)) {
-            return Err(self.damaged("its checksum does not match"));
-        }
-        let (levels, codec) = match header.kind {
-            Kind::DataV2 { definition_bytes, repetition_bytes, is_compressed, .. } => (
-                (definition_bytes + repetition_bytes) as usize,
-                if is_compressed { self.codec } else { Compression::UNCOMPRESSED },
-            ),
-            _ => (0, self.codec),
-        };
+    /// Room for a page, with the bytes that are not compressed in place, and their number.
+    fn with_levels(&self, header: &Header, stored: &[u8]) -> (Scratch, usize) {
+        let (levels, codec) = packing(header, self.codec);
         let is_plain = codec == Compression::UNCOMPRESSED;
         let mut plain =
             self.supply.buffers.take(if is_plain { stored.len() } else { header.plain_bytes });
         plain[..levels].copy_from_slice(&stored[..levels]);
+        (plain, levels)
+    }
+
+    fn decompress(&self, header: &Header, stored: &[u8], position: u64) -> Result<Bytes> {
+        let ((mut plain, levels), (_, codec)) =
+            (self.with_levels(header, stored), packing(header, self.codec));
         match codec::decompress(codec, &stored[levels..], &mut plain[levels..]) {
             Ok(()) => Ok(plain.into_bytes()),
             Err(cause) if cause.kind() == io::ErrorKind::Unsupported => Err(Error::failed(
                 format!("{codec} compression is not supported; write the file with Snappy or zstd"),
             )),
-            Err(cause) => Err(self.damaged(cause)),
+            Err(cause) => Err(self.damaged_at(position, cause)),
         }
     }
 
@@ -215,7 +264,11 @@ impl Pages {
     }
 
     fn damaged(&self, problem: impl std::fmt::Display) -> Error {
-        let (column, position) = (quoted(&self.column), self.range.start);
+        self.damaged_at(self.range.start, problem)
+    }
+
+    fn damaged_at(&self, position: u64, problem: impl std::fmt::Display) -> Error {
+        let column = quoted(&self.column);
         damaged(format_args!("the page of column {column} at byte {position}: {problem}"))
     }
 }
@@ -225,6 +278,17 @@ impl Drop for Pages {
         self.supply
             .held_bytes
             .fetch_sub(self.dictionary_bytes + self.page_bytes, Ordering::Relaxed);
+    }
+}
+
+/// How many bytes of a page are never compressed, and the codec of the rest.
+fn packing(header: &Header, codec: Compression) -> (usize, Compression) {
+    match header.kind {
+        Kind::DataV2 { definition_bytes, repetition_bytes, is_compressed, .. } => (
+            (definition_bytes + repetition_bytes) as usize,
+            if is_compressed { codec } else { Compression::UNCOMPRESSED },
+        ),
+        _ => (0, codec),
     }
 }
 

@@ -64,16 +64,23 @@ impl Footer {
     ) -> Result<Box<dyn Blocks>> {
         let (memory, block_rows) =
             (read.memory, Arc::new(AtomicUsize::new(BLOCK_ROWS_MAX as usize)));
-        let supply = Supply { fetch, buffers, memory, block_rows, held_bytes: Arc::default() };
-        Ok(Box::new(self.open(read.clone(), supply, view_bytes)?))
+        let supply = Supply {
+            fetch,
+            buffers,
+            memory,
+            spare_bytes: view_bytes,
+            block_rows,
+            held_bytes: Arc::default(),
+        };
+        Ok(Box::new(self.open(read.clone(), supply)?))
     }
 
-    fn open(self: Arc<Self>, read: Read, supply: Supply, view_bytes: usize) -> Result<RowGroup> {
+    fn open(self: Arc<Self>, read: Read, supply: Supply) -> Result<RowGroup> {
         let group_rows = self.groups()[read.group].num_rows() as usize;
         let rows = read.rows.start as usize..read.rows.end as usize;
         let mut types = self.schema().fields().to_vec();
         let (mut columns, mut stock_pages) = (Vec::<Column>::new(), BTreeMap::new());
-        let (mut bytes, mut view_room) = (0_u64, view_bytes as u64);
+        let (mut bytes, mut view_room) = (0_u64, supply.spare_bytes as u64);
         for (leaf, index, chunk) in self.chunks(&read) {
             let mut pages = Pages::new(chunk, supply.clone());
             let field = &mut types[index];
@@ -111,7 +118,6 @@ impl Footer {
         let mut row_group = RowGroup {
             footer: self,
             read,
-            view_bytes,
             supply,
             types: types.into(),
             schema: Arc::new(Schema::new(fields)),
@@ -160,7 +166,6 @@ fn as_view(field: &FieldRef, read: &Read) -> Option<FieldRef> {
 struct RowGroup {
     footer: Arc<Footer>,
     read: Read,
-    view_bytes: usize,
     supply: Supply,
     /// Of every column of the file.
     types: Fields,
@@ -257,7 +262,7 @@ impl Blocks for RowGroup {
             (self.columns, self.shared) = (Vec::new(), None);
             let read =
                 Read { rows: self.rows.start as u64..self.rows.end as u64, ..self.read.clone() };
-            *self = self.footer.clone().open(read, self.supply.clone(), self.view_bytes)?;
+            *self = self.footer.clone().open(read, self.supply.clone())?;
         }
     }
 

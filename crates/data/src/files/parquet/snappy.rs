@@ -42,58 +42,146 @@ static TAGS: [Tag; 256] = {
 };
 
 /// Fills all of `output`, or fails.
-pub(super) fn decompress(mut input: &[u8], output: &mut [u8]) -> Option<()> {
-    if varint(&mut input)? != output.len() as u64 {
-        return None;
-    }
-    let (mut read, mut written) = (0, 0);
-    while read < input.len() {
-        (read, written) = short_elements(input, output, read, written);
-        (read, written) = like_words(input, output, read, written);
-        (read, written) = any_element(input, output, read, written)?;
-    }
-    (written == output.len()).then_some(())
+pub(super) fn decompress(input: &[u8], output: &mut [u8]) -> Option<()> {
+    Stream::new(input, output)?.finish()
 }
 
-/// Goes on until an element is long or invalid, or either end is near. It leaves some input.
+/// Does two at once. Each element waits for the one before it, and so leaves time for one of the other's.
+pub(super) fn decompress_both([(a, a_out), (b, b_out)]: [(&[u8], &mut [u8]); 2]) -> Option<()> {
+    let (mut a, mut b) = (Stream::new(a, a_out)?, Stream::new(b, b_out)?);
+    while a.has_more() && b.has_more() {
+        let stuck = if both_short_elements(&mut a, &mut b) { &mut a } else { &mut b };
+        stuck.other_elements()?;
+    }
+    a.finish().and(b.finish())
+}
+
+struct Stream<'a> {
+    input: &'a [u8],
+    output: &'a mut [u8],
+    read: usize,
+    written: usize,
+}
+
+/// A place in a stream, in as few registers as can be.
+struct Cursor {
+    /// After the tag.
+    from: *const u8,
+    to: *mut u8,
+    start: *const u8,
+    tag: usize,
+}
+
+impl<'a> Stream<'a> {
+    fn new(mut input: &'a [u8], output: &'a mut [u8]) -> Option<Self> {
+        (varint(&mut input)? == output.len() as u64).then_some(Self {
+            input,
+            output,
+            read: 0,
+            written: 0,
+        })
+    }
+
+    fn has_more(&self) -> bool {
+        self.read < self.input.len()
+    }
+
+    fn finish(mut self) -> Option<()> {
+        while self.has_more() {
+            short_elements(&mut self);
+            self.other_elements()?;
+        }
+        (self.written == self.output.len()).then_some(())
+    }
+
+    fn other_elements(&mut self) -> Option<()> {
+        let (read, written) = like_words(self.input, self.output, self.read, self.written);
+        (self.read, self.written) = any_element(self.input, self.output, read, written)?;
+        Some(())
+    }
+
+    /// How many short elements are sure to leave both ends out of reach, and some input.
+    fn safe_steps(&self) -> usize {
+        // A step looks as far as a literal of 64 bytes would go, and at the next tag.
+        let input = (self.input.len() - self.read).saturating_sub(66) / (1 + MOVE_BYTES);
+        input.min((self.output.len() - self.written) / MOVE_BYTES)
+    }
+
+    fn cursor(&mut self) -> Cursor {
+        let (tag, start) = (self.input[self.read].into(), self.output.as_mut_ptr());
+        let from = self.input.as_ptr().wrapping_add(self.read + 1);
+        Cursor { from, to: start.wrapping_add(self.written), start, tag }
+    }
+
+    fn move_to(&mut self, cursor: &Cursor) {
+        self.read = cursor.from.addr() - 1 - self.input.as_ptr().addr();
+        self.written = cursor.to.addr() - cursor.start.addr();
+    }
+}
+
 #[allow(unsafe_code)]
-#[inline(never)]
-fn short_elements(
-    input: &[u8],
-    output: &mut [u8],
-    mut read: usize,
-    mut written: usize,
-) -> (usize, usize) {
-    // A tag, a literal of 64 bytes, and the next tag.
-    let read_end = input.len().saturating_sub(66);
-    let written_end = output.len().saturating_sub(MOVE_BYTES);
-    let (from, to) = (input.as_ptr(), output.as_mut_ptr());
-    let mut byte = usize::from(input[read]);
-    while read < read_end && written < written_end {
-        // SAFETY: more than 66 bytes of input follow `read`, and more than `MOVE_BYTES` of output follow
-        // `written`. No access reaches further, and a copy starts at most `written` bytes back.
+impl Cursor {
+    /// Does one element, unless it is long or invalid.
+    ///
+    /// # Safety
+    ///
+    /// It must have taken fewer than its stream's [`Stream::safe_steps`].
+    #[inline(always)]
+    unsafe fn step(&mut self) -> bool {
+        // SAFETY: more than 65 bytes of input follow `from`, and `MOVE_BYTES` of output follow `to`. No access
+        // reaches further, and a copy starts no earlier than `start`.
         unsafe {
-            let tag = &TAGS[byte & 255];
-            let body = from.add(read + 1);
-            let distance = u16::from_le(body.cast::<u16>().read_unaligned()) & tag.distance_mask;
+            let (byte, tag) = (self.tag, &TAGS[self.tag & 255]);
+            let distance =
+                u16::from_le(self.from.cast::<u16>().read_unaligned()) & tag.distance_mask;
             let distance = usize::from(distance | tag.distance_high);
-            if distance < usize::from(tag.distance_min) || distance > written {
-                break;
+            let earlier = self.to.wrapping_sub(distance).cast_const();
+            if distance < usize::from(tag.distance_min)
+                || distance > self.to.addr() - self.start.addr()
+            {
+                return false;
             }
             let (is_literal, literal_bytes, copy_bytes) =
                 (byte & 3 == 0, (byte >> 2) + 1, byte & 3);
             // Loading both candidates for the next tag keeps the choice off the path to the load.
-            let after_literal = body.add(literal_bytes).read_volatile();
-            let after_copy = body.add(copy_bytes).read_volatile();
-            let source = select_unpredictable(is_literal, body, to.add(written - distance));
-            let bytes = source.cast::<[u8; MOVE_BYTES]>().read();
-            to.add(written).cast::<[u8; MOVE_BYTES]>().write(bytes);
-            written += usize::from(tag.length);
-            read += 1 + select_unpredictable(is_literal, literal_bytes, copy_bytes);
-            byte = select_unpredictable(is_literal, after_literal.into(), after_copy.into());
+            let after_literal = self.from.add(literal_bytes).read_volatile();
+            let after_copy = self.from.add(copy_bytes).read_volatile();
+            let bytes = select_unpredictable(is_literal, self.from, earlier)
+                .cast::<[u8; MOVE_BYTES]>()
+                .read();
+            self.to.cast::<[u8; MOVE_BYTES]>().write(bytes);
+            self.to = self.to.add(tag.length.into());
+            self.from =
+                self.from.add(1 + select_unpredictable(is_literal, literal_bytes, copy_bytes));
+            self.tag = select_unpredictable(is_literal, after_literal.into(), after_copy.into());
         }
+        true
     }
-    (read, written)
+}
+
+/// Goes on until an element is long or invalid, or either end may be near.
+#[allow(unsafe_code)]
+#[inline(never)]
+fn short_elements(stream: &mut Stream<'_>) {
+    let (steps, mut cursor) = (stream.safe_steps(), stream.cursor());
+    // SAFETY: it takes no more than so many steps.
+    let _ = (0..steps).all(|_| unsafe { cursor.step() });
+    stream.move_to(&cursor);
+}
+
+/// The same for two streams. Says whether it is the first that cannot go on.
+#[allow(unsafe_code)]
+#[inline(never)]
+fn both_short_elements(a: &mut Stream<'_>, b: &mut Stream<'_>) -> bool {
+    let (a_steps, b_steps) = (a.safe_steps(), b.safe_steps());
+    let (mut a_cursor, mut b_cursor) = (a.cursor(), b.cursor());
+    // SAFETY: neither takes more than its number of steps.
+    let stuck = (0..a_steps.min(b_steps)).find_map(|_| unsafe {
+        if !a_cursor.step() { Some(true) } else { (!b_cursor.step()).then_some(false) }
+    });
+    a.move_to(&a_cursor);
+    b.move_to(&b_cursor);
+    stuck.unwrap_or(a_steps <= b_steps)
 }
 
 /// Ids and timestamps compress to a copy of the start of the word before, and a literal for the rest of it.
@@ -187,7 +275,19 @@ mod tests {
 
     fn ours(input: &[u8], length: usize) -> Option<Vec<u8>> {
         let mut output = vec![0xaa; length];
-        decompress(input, &mut output).map(|()| output)
+        let alone = decompress(input, &mut output).map(|()| output);
+        let partner = sample(&mut fastrand::Rng::with_seed(length as u64));
+        let stored = snap::raw::Encoder::new().compress_vec(&partner).unwrap();
+        for is_first in [true, false] {
+            let (mut own, mut other) = (vec![0xaa; length], vec![0xaa; partner.len()]);
+            let mut both = [(input, &mut own[..]), (&stored[..], &mut other[..])];
+            both.rotate_left(is_first.into());
+            assert!(
+                decompress_both(both).map(|()| own) == alone
+                    && (alone.is_none() || other == partner)
+            );
+        }
+        alone
     }
 
     #[test]
