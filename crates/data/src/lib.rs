@@ -50,7 +50,7 @@ pub use {arrow, object_store};
 pub use dataset::{Dataset, DatasetBuilder};
 pub use error::{Error, Result};
 pub use files::{ParquetWriter, TextOptions};
-pub use input::{Listing, Location, Object};
+pub use input::{Bucket, Listing, Location, Object};
 pub use loader::{Even, Loader, LoaderBuilder, LoaderState, Reader, Stats};
 pub use panics::silence_caught_panics;
 pub use pipe::{Answer, Encoder, Format, save_answer, unite_answers};

@@ -1,5 +1,6 @@
 //! From what a user types to bytes: locations, listings and version-pinned reads.
 
+mod bucket;
 mod listing;
 mod location;
 mod object;
@@ -8,6 +9,7 @@ mod paths;
 mod pattern;
 mod source;
 
+pub use bucket::Bucket;
 pub use listing::Listing;
 pub use location::Location;
 pub use object::Object;

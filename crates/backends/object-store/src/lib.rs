@@ -1,0 +1,1 @@
+//! Neap's storage and leader election in a bucket, by conditional writes.

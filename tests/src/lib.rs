@@ -1,0 +1,4 @@
+//! Real servers on loopback, for the integration suites and the benchmarks.
+
+pub mod etcd;
+pub mod minio;
