@@ -127,4 +127,7 @@ pub enum StorageError {
     /// What is stored cannot be read as a log, and trying again will not help.
     #[error("the storage is unreadable")]
     Unreadable(#[source] Cause),
+    /// This call wrote nothing, and trying again will not help until somebody acts.
+    #[error("the storage refuses the request")]
+    Refused(#[source] Cause),
 }
