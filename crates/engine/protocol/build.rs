@@ -12,11 +12,13 @@ fn method(name: &str, route: &str, input: &str, output: &str) -> MethodBuilder {
 }
 
 fn main() {
+    let errand = || method("errand", "Errand", "crate::shelf::Errand", "crate::shelf::Fetched");
     let work = method("work", "Work", "crate::FromWorker", "crate::ToWorker");
     let workers = Service::builder()
         .package("neap")
         .name("Workers")
-        .method(work.client_streaming().server_streaming().build());
+        .method(work.client_streaming().server_streaming().build())
+        .method(errand().build());
 
     let attach = method("attach", "Attach", "crate::AttachRequest", "crate::JobUpdate");
     let detach = method("detach", "Detach", "neap_scheduler::JobKey", "crate::stubs::Nothing");
@@ -28,7 +30,8 @@ fn main() {
         .method(attach.server_streaming().build())
         .method(detach.build())
         .method(status.build())
-        .method(manage.build());
+        .method(manage.build())
+        .method(errand().build());
 
     Builder::new().compile(&[workers.build(), jobs.build()]);
     println!("cargo::rerun-if-changed=build.rs");

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Write,
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
 };
 
@@ -124,10 +124,8 @@ impl DataPlane for Files {
     }
 
     async fn sweep(&self, artifacts: &str, kept: Kept, now: Time) {
-        let folder = PathBuf::from(artifacts);
-        let _ =
-            tokio::task::spawn_blocking(move || artifacts::sweep(&folder, &kept, now.into())).await;
-    }
+        artifacts::sweep(artifacts, kept, now.into()).await;
+}
 
     fn folder(&self, location: &str) -> Arc<dyn Folder> {
         Arc::new(LocalFolder::new(location))

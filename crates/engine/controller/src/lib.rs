@@ -16,10 +16,11 @@ mod pools;
 mod scales;
 mod stored;
 
+pub use artifacts::open_shelf;
 pub use capacity::Capacity;
 pub use controller::{Controller, ControllerError, Farewell, Setup};
 pub use data_plane::{DataPlane, PlanError};
 pub use files::Files;
 pub use output::Folder;
 pub use pools::{Pool, settings};
-pub use stored::{Stored, StoredError};
+pub use stored::{Stored, StoredError, secret_names};

@@ -143,6 +143,13 @@ pub(crate) fn find_job(ledger: &Ledger, job: &str) -> Result<JobId, CallError> {
     dropped.or_else(|| Some(ledger.find(job)?.id)).ok_or_else(|| no_such_job(job))
 }
 
+/// The number of the job with this number or name, and the names of its secrets.
+pub fn secret_names(ledger: &Ledger, job: &str) -> Option<(JobId, Vec<String>)> {
+    let job = find_job(ledger, job).ok()?;
+    let names = ledger.job(job).into_iter().flat_map(|job| job.spec.secrets());
+    Some((job, names.map(String::from).collect()))
+}
+
 pub(crate) fn update_job(
     scheduler: &mut Scheduler,
     now: Time,

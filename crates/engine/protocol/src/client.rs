@@ -1,68 +1,42 @@
-//! Reaches the leader's [`Api`] over gRPC.
-
-use std::{sync::Arc, time::Duration};
+//! Reaches one controller over gRPC. The main type is [`Client`].
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use neap_coordination::Coordinator;
 use neap_scheduler::{JobKey, JobStatus};
-use neap_types::{ClusterName, describe};
-use tonic::{
-    service::interceptor::InterceptedService,
-    transport::{Channel, Endpoint},
-};
+use tonic::{service::interceptor::InterceptedService, transport::Channel};
 
 use crate::{
-    Api, AttachRequest, CallError, FromWorker, JobUpdate, Locator, Manage, Managed, ToWorker,
-    Token,
+    Api, AttachRequest, CallError, FromWorker, JobUpdate, Manage, Managed, Role, ToWorker, Token,
     codec::MESSAGE_BYTES_MAX,
     server::until_error,
+    shelf::{Errand, Fetched},
     stubs::{jobs_client::JobsClient, workers_client::WorkersClient},
     token::Present,
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// Finds the leader through a [`Coordinator`].
+/// A connection to one controller. Clones share it.
 #[derive(Clone, Debug)]
-pub struct Discovery {
-    coordinator: Arc<dyn Coordinator>,
-    cluster: ClusterName,
-    token: Token,
-}
-
-impl Discovery {
-    /// Calls the leader of `cluster` with `token`.
-    pub fn new(coordinator: Arc<dyn Coordinator>, cluster: ClusterName, token: Token) -> Self {
-        Self { coordinator, cluster, token }
-    }
-}
-
-fn unavailable(error: impl std::error::Error + 'static) -> CallError {
-    CallError::Unavailable(describe(&error))
-}
-
-#[async_trait]
-impl Locator for Discovery {
-    async fn locate(&self) -> Result<Option<Arc<dyn Api>>, CallError> {
-        let Some(leader) = self.coordinator.leader(&self.cluster).await.map_err(unavailable)?
-        else {
-            return Ok(None);
-        };
-        let endpoint = Endpoint::from_shared(leader.address).map_err(unavailable)?;
-        let channel =
-            endpoint.connect_timeout(CONNECT_TIMEOUT).connect().await.map_err(unavailable)?;
-        let link = InterceptedService::new(channel, Present(self.token.clone()));
-        Ok(Some(Arc::new(Client {
-            workers: WorkersClient::new(link.clone()).max_decoding_message_size(MESSAGE_BYTES_MAX),
-            jobs: JobsClient::new(link).max_decoding_message_size(MESSAGE_BYTES_MAX),
-        })))
-    }
-}
-
-struct Client {
+pub struct Client {
     workers: WorkersClient<InterceptedService<Channel, Present>>,
     jobs: JobsClient<InterceptedService<Channel, Present>>,
+}
+
+impl Client {
+    pub(crate) fn new(channel: Channel, token: Token) -> Self {
+        let link = InterceptedService::new(channel, Present(token));
+        Self {
+            workers: WorkersClient::new(link.clone()).max_decoding_message_size(MESSAGE_BYTES_MAX),
+            jobs: JobsClient::new(link).max_decoding_message_size(MESSAGE_BYTES_MAX),
+        }
+    }
+
+    pub(crate) async fn run(mut self, role: Role, errand: Errand) -> Result<Fetched, CallError> {
+        let reply = match role {
+            Role::Client => self.jobs.errand(errand).await,
+            Role::Worker => self.workers.errand(errand).await,
+        };
+        Ok(reply?.into_inner())
+    }
 }
 
 #[async_trait]

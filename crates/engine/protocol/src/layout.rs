@@ -50,6 +50,16 @@ pub const BUNDLES: &str = "files";
 /// The folder of all logs, under the artifacts location.
 pub const LOGS: &str = "logs";
 
+/// Whether this can be the hash of shipped files.
+pub fn is_hash(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|it| it.is_ascii_hexdigit())
+}
+
+/// The archive of shipped files, under the artifacts location.
+pub fn bundle(hash: &str) -> String {
+    format!("{BUNDLES}/{hash}.tar")
+}
+
 /// The folder of a job's logs, under the artifacts location.
 pub fn log_folder(job: JobId) -> String {
     format!("{LOGS}/{job}")

@@ -3,26 +3,36 @@
 //! The controller implements it, [`serve`] puts it on a socket, and [`Discovery`] finds it again from
 //! another process. This crate is internal to Neap.
 
+mod address;
 mod api;
 mod client;
 mod codec;
+mod discovery;
 mod job_messages;
 pub mod layout;
 mod management;
+mod relay;
 mod server;
+mod shelf;
+mod tls;
 mod token;
 mod worker_messages;
 
+pub use address::Address;
 pub use api::{Api, CallError, Locator};
-pub use client::Discovery;
+pub use client::Client;
+pub use discovery::Discovery;
 pub use job_messages::{
     AttachRequest, Attached, Environment, Given, JobUpdate, WorkerCounts, WorkerRange,
 };
 pub use management::{
     FleetView, Identity, MachineView, Manage, Managed, PoolView, Settings, WorkerStatus,
 };
-pub use server::serve;
-pub use token::{Credentials, Token};
+pub use relay::Relay;
+pub use server::{Offer, serve};
+pub use shelf::{Item, READ_BYTES_MAX, Shelf};
+pub use tls::{Certificate, Pin};
+pub use token::{Credentials, Role, Token};
 pub use worker_messages::{
     FromWorker, Hello, Instruction, Report, StageContext, StageInput, ToWorker,
 };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use neap_scheduler::{Change, JobStatus};
+use neap_scheduler::{Change, JobId, JobStatus};
 use neap_types::{AgentId, MachineId, Money, PoolName, Resources, Term, Time};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,11 @@ pub enum Manage {
         /// The job's number or name.
         job: String,
     },
+    /// Answered with [`Managed::Secrets`].
+    Secrets {
+        /// The job's number or name.
+        job: String,
+    },
     /// Answered with [`Managed::Identity`].
     Identify,
     /// Asks the leader of this term to make way for another; a later leader does nothing. Answered
@@ -53,6 +58,8 @@ pub enum Managed {
     Scaled,
     /// The job after the change.
     Job(Box<JobStatus>),
+    /// The job's number and the names of its secrets, or `None` if there is no such job.
+    Secrets(Option<(JobId, Vec<String>)>),
     /// Who has answered.
     Identity(Identity),
 }

@@ -1,6 +1,6 @@
 //! Serves an [`Api`] over gRPC.
 
-use std::{future::ready, io, sync::Arc, time::Duration};
+use std::{fmt, future::ready, io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
@@ -9,11 +9,12 @@ use tokio::{net::TcpListener, time::sleep};
 use tonic::{
     Request, Response, Status, Streaming,
     service::interceptor::InterceptedService,
-    transport::{Server, server::TcpIncoming},
+    transport::{Server, ServerTlsConfig, server::TcpIncoming},
 };
 
 use crate::{
-    Api, AttachRequest, Credentials, FromWorker, JobUpdate, Manage, Managed, ToWorker,
+    Api, AttachRequest, Certificate, Credentials, FromWorker, JobUpdate, Manage, Managed, Role, Shelf, ToWorker,
+ shelf::{Errand, Fetched},
     codec::MESSAGE_BYTES_MAX,
     stubs::{
         jobs_server::{Jobs, JobsServer},
@@ -25,17 +26,42 @@ use crate::{
 /// With no file descriptor left, accepting fails at once and for as long as that lasts.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
+/// How long a peer may take over a handshake or a ping. A machine that is gone closes nothing.
+const PEER_PATIENCE: Duration = Duration::from_secs(15);
+
 type Reply<T> = Result<Response<T>, Status>;
 
+/// What a leader serves, and to whom.
+pub struct Offer {
+    /// Its calls.
+    pub api: Arc<dyn Api>,
+    /// Its artifacts location.
+    pub shelf: Arc<dyn Shelf>,
+    /// The tokens that callers need.
+    pub credentials: Credentials,
+    /// With this it speaks TLS alone.
+    pub certificate: Option<Certificate>,
+}
+
+impl fmt::Debug for Offer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Offer").field("certificate", &self.certificate).finish_non_exhaustive()
+    }
+}
+
 /// Answers the calls that carry the right token. Dropping the future closes the listener.
-pub async fn serve(
-    listener: TcpListener,
-    api: Arc<dyn Api>,
-    credentials: Credentials,
-) -> io::Result<()> {
-    let workers =
-        WorkersServer::new(Service(api.clone())).max_decoding_message_size(MESSAGE_BYTES_MAX);
-    let jobs = JobsServer::new(Service(api)).max_decoding_message_size(MESSAGE_BYTES_MAX);
+pub async fn serve(listener: TcpListener, offer: Offer) -> io::Result<()> {
+    let Offer { api, shelf, credentials, certificate } = offer;
+    let service = Service(api, shelf);
+    let workers = WorkersServer::new(service.clone()).max_decoding_message_size(MESSAGE_BYTES_MAX);
+    let jobs = JobsServer::new(service).max_decoding_message_size(MESSAGE_BYTES_MAX);
+    let mut server = Server::builder();
+    if let Some(certificate) = certificate {
+        let tls = ServerTlsConfig::new().identity(certificate.identity()).timeout(PEER_PATIENCE);
+        server = server.tls_config(tls).map_err(io::Error::other)?;
+        server = server.http2_keepalive_interval(Some(PEER_PATIENCE));
+        server = server.http2_keepalive_timeout(Some(PEER_PATIENCE));
+    }
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true)).then(|accepted| async {
         if let Err(error) = &accepted {
             tracing::warn!("cannot accept a connection: {error}");
@@ -43,7 +69,7 @@ pub async fn serve(
         }
         accepted
     });
-    Server::builder()
+    server
         .add_service(InterceptedService::new(workers, Require(credentials.worker)))
         .add_service(InterceptedService::new(jobs, Require(credentials.client)))
         .serve_with_incoming(incoming)
@@ -57,7 +83,8 @@ pub(crate) fn until_error<T: Send + 'static>(stream: Streaming<T>) -> BoxStream<
     stream.scan((), move |(), message| ready(message.inspect_err(note).ok())).boxed()
 }
 
-struct Service(Arc<dyn Api>);
+#[derive(Clone)]
+struct Service(Arc<dyn Api>, Arc<dyn Shelf>);
 
 #[async_trait]
 impl Workers for Service {
@@ -66,6 +93,10 @@ impl Workers for Service {
     async fn work(&self, request: Request<Streaming<FromWorker>>) -> Reply<Self::WorkStream> {
         let instructions = self.0.work(until_error(request.into_inner())).await?;
         Ok(Response::new(instructions.map(Ok).boxed()))
+    }
+
+    async fn errand(&self, request: Request<Errand>) -> Reply<Fetched> {
+        Ok(Response::new(request.into_inner().run(Role::Worker, &*self.1).await?))
     }
 }
 
@@ -83,6 +114,10 @@ impl Jobs for Service {
 
     async fn status(&self, request: Request<Option<String>>) -> Reply<Vec<JobStatus>> {
         Ok(Response::new(self.0.status(request.into_inner()).await?))
+    }
+
+    async fn errand(&self, request: Request<Errand>) -> Reply<Fetched> {
+        Ok(Response::new(request.into_inner().run(Role::Client, &*self.1).await?))
     }
 
     async fn manage(&self, request: Request<Manage>) -> Reply<Managed> {

@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tonic::{Request, Status, metadata::MetadataValue, service::Interceptor};
 
@@ -22,7 +23,28 @@ pub struct Credentials {
     pub worker: Token,
 }
 
+/// What a token allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// To submit, stop and inspect jobs.
+    Client,
+    /// To run tasks.
+    Worker,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Client { "client" } else { "worker" })
+    }
+}
+
 impl Credentials {
+    /// The token for one role.
+    pub fn of(&self, role: Role) -> &Token {
+        if role == Role::Client { &self.client } else { &self.worker }
+    }
+
     /// New tokens of 256 random bits each.
     pub fn generate() -> io::Result<Self> {
         Ok(Self { client: Token::generate()?, worker: Token::generate()? })
@@ -34,6 +56,11 @@ impl Token {
         let mut bytes = [0u8; 32];
         getrandom::fill(&mut bytes).map_err(io::Error::other)?;
         Ok(Self(bytes.iter().map(|byte| format!("{byte:02x}")).collect()))
+    }
+
+    /// Stands for the token in names, and gives nothing of it away.
+    pub fn fingerprint(&self) -> String {
+        Sha256::digest(&self.0)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     fn header_value(&self) -> String {
@@ -48,7 +75,7 @@ impl fmt::Debug for Token {
 }
 
 /// Adds a token to each call.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Present(pub(crate) Token);
 
 impl Interceptor for Present {
@@ -72,7 +99,8 @@ impl Interceptor for Require {
             Ok(request)
         } else {
             Err(Status::unauthenticated(
-                "the controller does not accept this token; use the credentials of its state",
+                "the controller does not accept this token: use its own state, or print a new join \
+                 file with `neap token`",
             ))
         }
     }

@@ -90,6 +90,8 @@ pub struct StageContext {
     pub action: Action,
     /// Where the job was given.
     pub folder: String,
+    /// The name of the machine where it was given.
+    pub given_on: Option<String>,
     /// The files that travel with the stage.
     pub files: Option<Bundle>,
     /// The attached command's, which takes the place of the worker's own.

@@ -14,6 +14,9 @@ pub struct JobSpec {
     pub name: String,
     /// Where local tasks start.
     pub folder: String,
+    /// The name of the machine where it was given. Tasks on any other are not local.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given_on: Option<String>,
     /// Whether it may replace what Neap wrote in its outputs before.
     pub overwrite: bool,
     /// The most that its machines may cost in all.
@@ -214,7 +217,8 @@ impl JobSpec {
     /// A job with no budget, priority or deadline, which overwrites nothing.
     pub fn new(name: impl Into<String>, folder: impl Into<String>, stages: Vec<StageSpec>) -> Self {
         let (name, folder) = (name.into(), folder.into());
-        Self { name, folder, overwrite: false, budget: None, priority: 0, deadline: None, stages }
+        let (given_on, budget, deadline) = (None, None, None);
+        Self { name, folder, given_on, overwrite: false, budget, priority: 0, deadline, stages }
     }
 
     /// The name of each secret, once for every stage that wants it.

@@ -24,7 +24,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use batch::{Assignment, Batch};
 pub use neap_scheduler::Work;
 pub use runner::{Runner, StageRunner, Unfit};
-pub use slots::{Gpus, Slots, SlotsSetup};
+pub use slots::{Gpus, Shelves, Slots, SlotsSetup, host_name};
 pub use worker::{Departure, Milestone, Worker};
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

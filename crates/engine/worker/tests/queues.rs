@@ -163,6 +163,7 @@ impl Scene {
             input: None,
             output: None,
             artifacts: String::new(),
+            given_on: None,
         };
         let runs =
             tasks.into_iter().map(|it| Order::Run(attempt(position, it), Work::Plain, seats));

@@ -212,6 +212,7 @@ impl Core {
             secrets: self.secrets_of(leader, id.job, spec),
             withheld: self.withheld_from(job),
             folder: job.spec.folder.clone(),
+            given_on: job.spec.given_on.clone(),
             environment: self.attachments.wishes(id.job).map(|(variables, _)| variables.clone()),
             resources: spec.resources.clone(),
             timeout: spec.timeout,

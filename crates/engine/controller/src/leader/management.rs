@@ -11,7 +11,7 @@ use crate::{
     Pool,
     fleet_view::fleet_view,
     settings,
-    stored::{cancel_job, no_such_job, update_job},
+    stored::{cancel_job, no_such_job, secret_names, update_job},
 };
 
 impl Leader {
@@ -29,6 +29,9 @@ impl Leader {
             Manage::Cancel { job } => {
                 self.change_job(|scheduler| cancel_job(scheduler, self.now(), &job)).await
             }
+            Manage::Secrets { job } => self.read(|core| {
+                Managed::Secrets(secret_names(core.scheduler.ledger(), &job))
+            }),
             Manage::Identify => Ok(self.identity()),
             Manage::StepDown(term) => {
                 if term == self.term {

@@ -25,7 +25,7 @@ pub use start::{Stamps, start_folder};
 pub use survey::{Survey, SurveyError};
 
 fn archive_path(artifacts: &Path, hash: &str) -> PathBuf {
-    artifacts.join(layout::BUNDLES).join(format!("{hash}.tar"))
+    artifacts.join(layout::bundle(hash))
 }
 
 /// Only the executable bit is kept, so that the hash does not depend on anyone's umask.

@@ -30,6 +30,20 @@ impl Parcel {
         Bundle { hash: self.hash.clone(), paths: self.survey.paths.iter().cloned().collect() }
     }
 
+    /// The archive, for an artifacts location that is no folder.
+    pub fn archive(&self) -> io::Result<Vec<u8>> {
+        let mut archive = Vec::new();
+        self.write(&mut archive)?;
+        Ok(archive)
+    }
+
+    fn write(&self, out: impl Write) -> io::Result<()> {
+        if write_archive(&self.survey, out)? == self.hash {
+            return Ok(());
+        }
+        Err(io::Error::other("they changed meanwhile; give the job again"))
+    }
+
     /// Puts it in the artifacts folder, whole and synced, unless it is there. Either way it counts as
     /// new, so that it is not swept before a job names it.
     pub fn store(&self, artifacts: &Path) -> io::Result<()> {
@@ -44,9 +58,7 @@ impl Parcel {
         let mut draft = tempfile::Builder::new();
         draft.prefix("draft-").permissions(Permissions::from_mode(0o666));
         let draft = draft.tempfile_in(&folder).map_err(about(&folder))?;
-        if write_archive(&self.survey, BufWriter::new(draft.as_file()))? != self.hash {
-            return Err(io::Error::other("they changed meanwhile; give the job again"));
-        }
+        self.write(BufWriter::new(draft.as_file()))?;
         draft.as_file().sync_all().map_err(about(&folder))?;
         draft.persist(&path).map_err(|refused| about(&path)(refused.error))?;
         File::open(&folder)?.sync_all()

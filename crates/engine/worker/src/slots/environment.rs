@@ -26,10 +26,13 @@ const THREAD_VARIABLES: [&str; 7] = [
 ];
 
 /// What Neap sets for one process, and what would let a task act as its worker or its client.
-const WITHHELD: [&str; 9] = [
+const WITHHELD: [&str; 12] = [
     MACHINE_VARIABLE,
     MACHINE_DIR_VARIABLE,
     RESOURCES_VARIABLE,
+    "ETCDCTL_KEY",
+    "ETCDCTL_PASSWORD",
+    "ETCDCTL_USER",
     "NEAP_JOIN",
     "NEAP_JOB",
     "NEAP_STAGE",

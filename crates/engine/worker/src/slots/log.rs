@@ -11,7 +11,11 @@ use neap_protocol::layout;
 use neap_scheduler::AttemptId;
 use tokio::task::spawn_blocking;
 
-use super::redaction::Secrets;
+use super::{
+    courier::{Consignment, Courier},
+    redaction::Secrets,
+    stage::Stage,
+};
 
 const HEAD_BYTES: u64 = 8 << 20;
 /// The end of a flood is where its error is.
@@ -21,7 +25,10 @@ const EXCERPT_LINES: usize = 20;
 const EXCERPT_BYTES: usize = 2048;
 
 pub(super) struct Log<'a> {
+    attempt: AttemptId,
     path: PathBuf,
+    courier: Option<&'a Courier>,
+    consignment: Option<Consignment>,
     secrets: &'a Secrets,
     /// Made with the first byte, because most tasks say nothing.
     file: Option<File>,
@@ -32,10 +39,19 @@ pub(super) struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    pub(super) fn new(artifacts: &str, attempt: AttemptId, secrets: &'a Secrets) -> Self {
-        let folder = Path::new(artifacts).join(layout::log_folder(attempt.task.stage.job));
-        let path = folder.join(layout::log_name(attempt));
-        Self { path, secrets, file: None, pending: Vec::new(), bytes: 0, tail: VecDeque::new() }
+    pub(super) fn new(stage: &'a Stage, attempt: AttemptId) -> Self {
+        let folder = layout::log_folder(attempt.task.stage.job);
+        Self {
+            attempt,
+            path: Path::new(&stage.context.artifacts).join(folder).join(layout::log_name(attempt)),
+            courier: stage.courier.as_ref(),
+            consignment: None,
+            secrets: &stage.secrets,
+            file: None,
+            pending: Vec::new(),
+            bytes: 0,
+            tail: VecDeque::new(),
+        }
     }
 
     pub(super) async fn append(&mut self, chunk: &[u8]) {
@@ -58,6 +74,9 @@ impl<'a> Log<'a> {
             rest.extend(format!("{break_line}neap: {cause}\n").bytes());
         }
         self.write(rest).await;
+        if let Some(consignment) = self.consignment.take() {
+            consignment.finish().await;
+        }
 
         let end = String::from_utf8_lossy(&tail[tail.len().saturating_sub(EXCERPT_BYTES)..]);
         let lines: Vec<_> = end.trim_end().lines().collect();
@@ -89,5 +108,8 @@ impl<'a> Log<'a> {
             Some(file)
         });
         self.file = written.await.ok().flatten();
+        if self.file.is_some() && self.consignment.is_none() {
+            self.consignment = self.courier.map(|it| it.consign(self.attempt, self.path.clone()));
+        }
     }
 }

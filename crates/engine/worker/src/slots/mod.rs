@@ -1,5 +1,6 @@
 //! Runs attempts in slots: child processes that are kept warm. The main type is [`Slots`].
 
+mod courier;
 mod environment;
 mod gpus;
 mod log;
@@ -9,6 +10,7 @@ mod process;
 mod redaction;
 mod shipped;
 mod stage;
+mod surroundings;
 mod watch;
 
 use std::{collections::BTreeSet, ffi::OsString, io, path::PathBuf, sync::Arc};
@@ -23,11 +25,14 @@ use crate::{
     Assignment, Runner, StageRunner, Unfit, process_tree,
     scratch::{Home, plain_alias},
 };
+pub use courier::Shelves;
 pub use gpus::Gpus;
 use pool::Pool;
 use process::Spawner;
 use shipped::Shipped;
 use stage::{Site, Stage};
+use surroundings::Surroundings;
+pub use surroundings::host_name;
 
 /// What [`Slots`] need to know of their worker.
 #[derive(Debug)]
@@ -46,13 +51,16 @@ pub struct SlotsSetup {
     pub stateful: BTreeSet<String>,
     /// Whether a stage whose paths are not here is left to other workers, rather than failed.
     pub may_decline: bool,
+    /// The way to logs and shipped files.
+    pub shelves: Arc<dyn Shelves>,
 }
 
 /// The [`Runner`] that runs real processes.
 #[derive(Debug)]
 pub struct Slots {
     pool: Arc<Pool>,
-    site: Arc<Site>,
+    site: Site,
+    surroundings: Surroundings,
     reaper: JoinHandle<()>,
     _alias: Option<NamedTempFile<()>>,
     _home: Home,
@@ -62,7 +70,7 @@ impl Slots {
     /// Must be called on a Tokio runtime. From then on, any child of this process that is no slot may be
     /// taken for a task's orphan and killed.
     pub fn new(setup: SlotsSetup) -> io::Result<Self> {
-        let SlotsSetup { program, args, disk, room, gpus, stateful, may_decline } = setup;
+        let SlotsSetup { program, args, disk, room, gpus, stateful, may_decline, shelves } = setup;
         process_tree::adopt_orphans()?;
         let home = Home::create(&disk).map_err(|error| {
             io::Error::other(format!(
@@ -71,12 +79,13 @@ impl Slots {
             ))
         })?;
         let scratch = home.folder.path().to_owned();
-        let site = Arc::new(Site { bundles: scratch.join("files"), stateful, may_decline });
+        let site = Site { bundles: scratch.join("files"), stateful, may_decline, courier: None };
+        let surroundings = Surroundings { shelves, scratch: scratch.clone() };
         let alias = plain_alias(&scratch);
         let scratch = alias.as_ref().map_or(scratch, |alias| alias.path().to_owned());
         let pool = Arc::new(Pool::new(Spawner::new(program, args, scratch), room, gpus));
         let reaper = tokio::spawn(pool.clone().end_idle_slots());
-        Ok(Self { pool, site, reaper, _alias: alias, _home: home })
+        Ok(Self { pool, site, surroundings, reaper, _alias: alias, _home: home })
     }
 
     /// Ends the idle slots, and waits for them.
@@ -98,10 +107,15 @@ impl Runner for Slots {
         context: Arc<StageContext>,
         first: Assignment,
     ) -> Result<Arc<dyn StageRunner>, Unfit> {
-        let pool = self.pool.clone();
+        let (mut context, unfit) = (Arc::unwrap_or_clone(context), |why| self.site.unfit(why));
+        let courier = self.surroundings.reach_artifacts(&mut context).await.map_err(unfit)?;
+        let taken = self.surroundings.take_in(&mut context).await;
+        taken.map_err(|error| unfit(format!("cannot make a folder to start in: {error}")))?;
+        let site = Arc::new(Site { courier, ..self.site.clone() });
+        let (pool, context) = (self.pool.clone(), Arc::new(context));
         if context.files.is_some() {
-            return Ok(Arc::new(Shipped::prepare(pool, self.site.clone(), context, first).await?));
+            return Ok(Arc::new(Shipped::prepare(pool, site, context, first).await?));
         }
-        Ok(Arc::new(Stage::prepare(pool, &self.site, context, first).await?))
+        Ok(Arc::new(Stage::prepare(pool, &site, context, first).await?))
     }
 }

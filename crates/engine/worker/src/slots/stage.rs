@@ -14,6 +14,7 @@ use neap_types::Resources;
 use tokio::task::spawn_blocking;
 
 use super::{
+    courier::Courier,
     environment::{Variables, variables},
     pool::Pool,
     redaction::Secrets,
@@ -22,12 +23,14 @@ use super::{
 use crate::{Assignment, Batch, StageRunner, Unfit, Work, bundle};
 
 /// What all stages on a worker have in common.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Site {
     /// Where shipped files are unpacked.
     pub(super) bundles: PathBuf,
     pub(super) stateful: BTreeSet<String>,
     pub(super) may_decline: bool,
+    /// For the stage at hand, if its artifacts are no folder of this machine.
+    pub(super) courier: Option<Courier>,
 }
 
 /// What a slot is for. It serves every stage with the same purpose.
@@ -49,6 +52,7 @@ pub(super) struct Stage {
     /// As a slot takes it: with the folder and the variables settled.
     pub(super) context: Arc<StageContext>,
     pub(super) secrets: Secrets,
+    pub(super) courier: Option<Courier>,
     purpose: Arc<Purpose>,
 }
 
@@ -79,10 +83,7 @@ impl Stage {
         } else {
             Ok(PathBuf::from(&context.folder))
         };
-        let folder = folder.map_err(|reason| match site.may_decline {
-            true => Unfit::Declined(reason),
-            false => Unfit::Failed(format!("its worker {reason}")),
-        })?;
+        let folder = folder.map_err(|reason| site.unfit(reason))?;
         let secrets = Secrets::new(&context.secrets)
             .map_err(|error| Unfit::Failed(format!("its secrets cannot be masked: {error}")))?;
 
@@ -103,11 +104,20 @@ impl Stage {
             settled.environment = Some(Environment(variables.into_iter().collect()));
             Purpose::Commands
         };
-        Ok(Self { pool, context: Arc::new(settled), secrets, purpose: Arc::new(purpose) })
+        let courier = site.courier.clone();
+ Ok(Self { pool, context: Arc::new(settled), secrets, courier, purpose: Arc::new(purpose) })
     }
 }
 
 impl Site {
+    /// `reason` follows "it".
+    pub(super) fn unfit(&self, reason: String) -> Unfit {
+        match self.may_decline {
+            true => Unfit::Declined(reason),
+            false => Unfit::Failed(format!("its worker {reason}")),
+        }
+    }
+
     /// Where the stage's tasks start, or a reason that follows "it".
     fn start_folder(&self, context: &StageContext, first: &Work) -> Result<PathBuf, String> {
         if self.may_decline

@@ -219,7 +219,7 @@ impl<'a> Watch<'a> {
 
     fn open_log(&mut self) -> Option<Log<'a>> {
         let (stage, attempt) = (self.stage, self.batch.assignments().get(self.finished)?.0);
-        let new = || Log::new(&stage.context.artifacts, attempt, &stage.secrets);
+        let new = || Log::new(stage, attempt);
         Some(self.log.take().unwrap_or_else(new))
     }
 
