@@ -10,7 +10,10 @@ use neap_protocol::{Api, CallError, Identity, Manage, Managed, Settings, WorkerR
 use neap_types::{Money, Resources};
 use sysinfo::{MemoryRefreshKind, System};
 
-use crate::error::Error;
+use crate::{
+    error::Error,
+    state::{Backend, Place},
+};
 
 pub(crate) const POOL: &str = "local";
 /// Outlasts the gap between stages; a local worker is back within milliseconds anyway.
@@ -19,6 +22,9 @@ pub(crate) const IDLE: Duration = Duration::from_secs(2);
 pub(crate) const ALONE_LIMIT: Duration = Duration::from_secs(30);
 /// Far longer than a loaded machine stalls, and short beside the tasks that wait for the verdict.
 pub(crate) const WORKER_SILENCE: Duration = Duration::from_secs(10);
+/// A leader on another machine cannot list its predecessor's workers. They count as alive if they have
+/// called by this time.
+const FOREIGN_WORKERS_GRACE: Duration = Duration::from_secs(8);
 /// Each local worker is a few processes, so this is already past what one machine bears.
 pub(crate) const WORKERS_MAX: u32 = 10_000;
 /// Enough to see what is meant, when two files have little in common.
@@ -33,6 +39,8 @@ pub(crate) struct Cluster {
     pub(crate) worker_silence: Duration,
     /// How long a job is kept after its end; with none, as long as the state remembers.
     pub(crate) keep_jobs: Option<Duration>,
+    /// Where logs and shipped files go, if that is named.
+    pub(crate) artifacts: Option<String>,
     /// Whether a file describes it.
     pub(crate) is_configured: bool,
     /// The Rust functions that launched workers have, which are this program's.
@@ -81,6 +89,7 @@ impl Cluster {
             alone_limit: ALONE_LIMIT,
             worker_silence: WORKER_SILENCE,
             keep_jobs: None,
+            artifacts: None,
             is_configured: false,
             functions: BTreeSet::new(),
         }
@@ -115,12 +124,24 @@ impl Cluster {
         timing
     }
 
-    /// Starts this program as the workers of the state in `folder`.
-    pub(crate) fn provider(&self, folder: &Path) -> Result<LocalProvider, Error> {
+    pub(crate) fn timing_on(&self, backend: &Backend) -> Timing {
+        let mut timing = self.timing();
+        if backend.is_remote() {
+            timing.listing_lag = FOREIGN_WORKERS_GRACE;
+        }
+        timing
+    }
+
+    /// Starts this program as the workers of `state`, and keeps track of them in `folder`.
+    pub(crate) fn provider(&self, folder: &Path, state: &Place) -> Result<LocalProvider, Error> {
         let program = std::env::current_exe().map_err(Error::failed)?;
         let alone_limit = format!("--alone-limit={}ms", self.alone_limit.as_millis());
+        let state = match state {
+            Place::Folder(_) => folder.into(),
+            remote => remote.to_string().into(),
+        };
         let args: Vec<OsString> =
-            vec!["worker".into(), "--state".into(), folder.into(), alone_limit.into()];
+            vec!["worker".into(), "--state".into(), state, alone_limit.into()];
         Ok(LocalProvider::new(folder, self.offerings.clone(), program, args))
     }
 

@@ -13,6 +13,7 @@ use crate::{
     cluster::{Cluster, IDLE, POOL, WORKERS_MAX, one_core, plain_type},
     defaults::with_default_cpu,
     error::Error,
+    paths,
     toml_file::TomlFile,
 };
 
@@ -30,6 +31,7 @@ struct ClusterKeys {
     alone_limit: Option<Spanned<LengthOfTime>>,
     worker_silence: Option<Spanned<LengthOfTime>>,
     keep_jobs: Option<LengthOfTime>,
+    artifacts: Option<Spanned<String>>,
     #[serde(default)]
     pool: Vec<Spanned<PoolKeys>>,
 }
@@ -113,6 +115,11 @@ pub(crate) fn read(path: &Path) -> Result<Cluster, Error> {
 
     let mut cluster = pools(&file, &keys)?;
     cluster.keep_jobs = keys.keep_jobs.map(|time| time.0);
+    if let Some(typed) = &keys.artifacts {
+        let base = paths::resolve(&paths::current_folder()?, path.parent().unwrap_or(path));
+        let location = paths::output(&base, typed.get_ref());
+        cluster.artifacts = Some(location.map_err(|error| file.error(typed.span(), error))?);
+    }
     if let Some(silence) = &keys.worker_silence {
         cluster.worker_silence = silence.get_ref().0;
         if cluster.worker_silence < WORKER_SILENCE_MIN {

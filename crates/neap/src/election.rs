@@ -1,88 +1,98 @@
 //! Becoming a state's leader, or finding the one that it has.
 
-use std::{
-    io,
-    net::{Ipv4Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use neap_coordination::{Coordinator, Leader, Leadership};
-use neap_protocol::{Api, CallError, Identity, Manage, Managed};
+use neap_coordination::{Leader, Leadership};
+use neap_protocol::{Address, Api, CallError, Certificate, Identity, Manage, Managed};
 use neap_types::{ClusterName, Term};
 use tokio::{
     net::TcpListener,
     time::{Instant, sleep},
 };
 
-use crate::{error::Error, state::State};
+use crate::{
+    error::Error,
+    port::Port,
+    state::{Backend, State},
+};
 
 /// A leader that turns callers away is gone within milliseconds.
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(10);
 /// A standby that has not taken a free seat by now is suspended.
 pub(crate) const STANDBY_PATIENCE: Duration = Duration::from_secs(3);
 
+/// A campaign that has won says so within this time of its notice.
+pub(crate) const NOTICE_LEAD: Duration = Duration::from_secs(2);
+
 /// A term that this process has won.
 pub(crate) struct Office {
     pub(crate) leadership: Box<dyn Leadership>,
-    /// Where others are told to call.
     pub(crate) listener: TcpListener,
+    /// Where others are told to call.
+    pub(crate) address: Address,
+    pub(crate) certificate: Option<Certificate>,
 }
 
 /// The second election of a state. Its winner stands by for the first, which is how others can tell
 /// that some service does.
-pub(crate) fn standby_seat(state: &State) -> ClusterName {
-    format!("{}/standby", state.cluster()).into()
+pub(crate) fn standby_seat(backend: &Backend) -> ClusterName {
+    format!("{}/standby", backend.cluster()).into()
 }
 
+/// A join file does not tell.
 pub(crate) async fn has_standby(state: &State) -> Result<bool, Error> {
-    Ok(standby(state).await?.is_some())
+    Ok(state.backend.is_some() && standby(state).await?.is_some())
 }
 
 pub(crate) async fn standby(state: &State) -> Result<Option<Leader>, Error> {
-    state.coordinator.leader(&standby_seat(state)).await.map_err(Error::failed)
+    let backend = state.backend()?;
+    backend.coordinator.leader(&standby_seat(backend)).await.map_err(Error::failed)
 }
 
 pub(crate) async fn leader(state: &State) -> Result<Option<Leader>, Error> {
-    state.coordinator.leader(&state.cluster()).await.map_err(Error::failed)
-}
-
-pub(crate) fn url(address: SocketAddr) -> String {
-    format!("http://{address}")
-}
-
-pub(crate) fn cannot_listen(address: SocketAddr, error: &io::Error) -> String {
-    format!("cannot listen on {address}: {error}")
+    let backend = state.backend()?;
+    backend.coordinator.leader(&backend.cluster()).await.map_err(Error::failed)
 }
 
 /// Campaigns until this process leads, or gives `None` as soon as another does. A service that
 /// stands by goes first, since a command would stop the jobs that were left with its predecessor.
-pub(crate) async fn campaign(state: &State) -> Result<Option<Office>, Error> {
-    let deadline = Instant::now() + STANDBY_PATIENCE;
-    while has_standby(state).await? && Instant::now() < deadline {
+/// Behind a join file, it never leads.
+pub(crate) async fn campaign(state: &State, port: &Port) -> Result<Option<Office>, Error> {
+    let Some(backend @ Backend { coordinator, .. }) = &state.backend else { return Ok(None) };
+    let (cluster, deadline) =
+        (backend.cluster(), Instant::now() + backend.patience(STANDBY_PATIENCE));
+    loop {
         if leader(state).await?.is_some() {
             return Ok(None);
         }
+        if !has_standby(state).await? || Instant::now() > deadline {
+            break;
+        }
         sleep(RETRY_PAUSE).await;
     }
-    let any_port = (Ipv4Addr::LOCALHOST, 0).into();
-    let failed = |error| Error::failure(cannot_listen(any_port, &error));
-    let listener = TcpListener::bind(any_port).await.map_err(failed)?;
-    let address = url(listener.local_addr().map_err(failed)?);
-    let cluster = state.cluster();
+    let candidacy = port.candidacy(backend).await?;
+    let address = candidacy.address.to_string();
     let rival_leads = async {
-        let mut leader = state.coordinator.leader(&cluster).await?;
-        while leader.as_ref().is_none_or(|leader| leader.address == address) {
-            leader = state.coordinator.watch(&cluster, leader.as_ref()).await?;
+        let mut leader = None;
+        loop {
+            leader = coordinator.watch(&cluster, leader.as_ref()).await?;
+            match &leader {
+                Some(leader) if leader.address != address => return Ok(None),
+                Some(_) if candidacy.is_fixed() => {
+                    sleep(NOTICE_LEAD).await;
+                    return Ok(None);
+                }
+                _ => {}
+            }
         }
-        Ok(None)
     };
     let won = tokio::select! {
         biased;
-        won = state.coordinator.campaign(&cluster, &address) => won.map(Some),
+        won = coordinator.campaign(&cluster, &address) => won.map(Some),
         lost = rival_leads => lost,
     };
-    Ok(won.map_err(Error::failed)?.map(|leadership| Office { leadership, listener }))
+    let Some(leadership) = won.map_err(Error::failed)? else { return Ok(None) };
+    candidacy.take_office(leadership).await.map(Some)
 }
 
 impl Office {
@@ -109,7 +119,7 @@ pub(crate) async fn ask_or_lead(state: &State, request: Manage) -> Result<Author
         if let Some(answer) = manage(state, &request).await? {
             return Ok(Authority::Controller(answer));
         }
-        if let Some(office) = campaign(state).await? {
+        if let Some(office) = campaign(state, &Port::default()).await? {
             return Ok(Authority::Ours(office));
         }
         sleep(RETRY_PAUSE).await;
@@ -122,11 +132,14 @@ pub(crate) async fn manage(state: &State, request: &Manage) -> Result<Option<Man
 
 /// The controller that leads, if one does and answers soon.
 pub(crate) async fn identify(state: &State) -> Option<Identity> {
-    let leader = leader(state).await.ok()??;
+    let term = match state.backend {
+        Some(_) => leader(state).await.ok()??.term,
+        None => Term(0),
+    };
     // A kept connection may reach a controller that has resigned and not yet ended.
     let ask = |api: Arc<dyn Api>| async move {
         match api.manage(Manage::Identify).await? {
-            Managed::Identity(identity) if identity.term >= leader.term => Ok(identity),
+            Managed::Identity(identity) if identity.term >= term => Ok(identity),
             _ => Err(CallError::Unavailable("it has resigned".into())),
         }
     };

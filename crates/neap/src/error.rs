@@ -1,11 +1,13 @@
 //! What went wrong, in words for the user, and how a command ends.
 
-use std::{fmt, path::Path};
+use std::fmt;
 
 use neap_controller::StoredError;
 use neap_protocol::CallError;
 use neap_scheduler::SpecError;
 use neap_types::describe;
+
+use crate::state::Place;
 
 /// The exit statuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,10 +54,9 @@ impl Error {
         Self { exit: Exit::Interrupted, message: "interrupted".into(), subject: None }
     }
 
-    pub(crate) fn no_such_job(state: &Path, job: &str) -> Self {
+    pub(crate) fn no_such_job(state: &Place, job: &str) -> Self {
         let message = format!(
-            "the state {} has no job {job:?}: `neap status` lists its jobs, and --state picks another",
-            state.display()
+            "the state {state} has no job {job:?}: `neap status` lists its jobs, and --state picks another"
         );
         Self::refused(message).about(Subject::MissingJob(job.to_owned()))
     }

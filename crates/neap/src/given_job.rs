@@ -5,11 +5,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use neap_data::Location;
+use neap_data::{Bucket, Location};
+use neap_protocol::Item;
 use neap_scheduler::{Bundle, JobSpec, SpecError};
-use neap_worker::bundle::{Parcel, Survey};
+use neap_worker::{
+    bundle::{Parcel, Survey},
+    host_name,
+};
+use tokio::task::spawn_blocking;
 
-use crate::{error::Error, paths, toml_file::TomlFile};
+use crate::{error::Error, paths, state::State, toml_file::TomlFile};
 
 /// A valid spec, with the files that it ships and the place that it came from.
 pub(crate) struct GivenJob {
@@ -19,10 +24,27 @@ pub(crate) struct GivenJob {
 }
 
 impl GivenJob {
-    /// Stores the shipped files in the artifacts folder. Do this before submitting the spec.
-    pub(crate) fn ship(&self, artifacts: &Path) -> Result<(), Error> {
-        let stored = self.parcels.iter().try_for_each(|parcel| parcel.store(artifacts));
-        stored.map_err(|error| Error::failure(format!("cannot store the shipped files: {error}")))
+    /// Stores the shipped files among the artifacts, whose location a cluster file may have `named`.
+    /// Do this before submitting the spec.
+    pub(crate) async fn ship(&self, state: &State, named: Option<&str>) -> Result<(), Error> {
+        if self.parcels.is_empty() {
+            return Ok(());
+        }
+        let location = state.artifacts(named).await?;
+        let (shelf, folder) =
+            (state.shelf(location.as_deref())?, location.filter(|it| !Bucket::is_url(it)));
+        for parcel in self.parcels.iter().cloned() {
+            let stored = async {
+                if let Some(folder) = folder.clone() {
+                    return spawn_blocking(move || parcel.store(folder.as_ref())).await?;
+                }
+                let item = Item::Bundle(parcel.bundle().hash);
+                shelf.put(&item, spawn_blocking(move || parcel.archive()).await??.into()).await
+            };
+            let failed = |error| Error::failure(format!("cannot store the shipped files: {error}"));
+            stored.await.map_err(failed)?;
+        }
+        Ok(())
     }
 
     /// A refusal that names the line or the flag at fault.
@@ -60,6 +82,7 @@ impl Draft {
     }
 
     fn complete(&mut self, state: Option<&Path>) -> Result<Vec<Parcel>, SpecError> {
+        self.spec.given_on = Some(host_name());
         for stage in &mut self.spec.stages {
             stage.secrets.sort();
             stage.secrets.dedup();

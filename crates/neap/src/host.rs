@@ -3,16 +3,16 @@
 use std::{env, sync::Arc};
 
 use neap_cloud::CloudProvider;
-use neap_controller::{Controller, ControllerError, Farewell, Files, Setup};
+use neap_controller::{Controller, ControllerError, Farewell, Files, Setup, open_shelf};
 use neap_coordination::Leadership;
 use neap_fleet::FleetError;
-use neap_protocol::{Api, Environment, WorkerRange, serve};
-use neap_storage::JournalError;
+use neap_protocol::{Api, Environment, Offer, WorkerRange, serve};
+use neap_storage::{JournalError, StorageError};
 use neap_types::Clock;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::task::JoinSet;
 
-use crate::{cluster::Cluster, election::Office, error::Error, paths, random, state::State};
+use crate::{cluster::Cluster, election::Office, error::Error, random, state::Backend};
 
 /// Whom a controller works for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,17 +30,27 @@ pub(crate) enum Upset {
     Broken(Error),
 }
 
-impl From<ControllerError> for Upset {
-    fn from(error: ControllerError) -> Self {
-        match error {
+impl Upset {
+    /// A remote state that has been out of reach for longer than a journal waits may yet come back.
+    fn of(error: ControllerError, is_remote: bool) -> Self {
+        match &error {
             ControllerError::Journal(JournalError::Fenced { .. })
             | ControllerError::Fleet(FleetError::Fenced) => Self::Deposed,
-            error => Self::Broken(Error::failed(error)),
+            ControllerError::Journal(JournalError::Storage { source, .. })
+            | ControllerError::Fleet(FleetError::Journal(JournalError::Storage {
+                source, ..
+            })) if is_remote && is_outage(source) => Self::Deposed,
+            _ => Self::Broken(Error::failed(error)),
         }
     }
 }
 
+fn is_outage(error: &StorageError) -> bool {
+    matches!(error, StorageError::Unavailable(_) | StorageError::OutcomeUnknown(_))
+}
+
 pub(crate) struct Host {
+    is_remote: bool,
     machines: Machines,
     leadership: Box<dyn Leadership>,
     /// Dropping it closes the port.
@@ -53,8 +63,8 @@ pub(crate) struct Machines {
     provider: Arc<dyn CloudProvider>,
 }
 
-pub(crate) fn setup(
-    state: &State,
+pub(crate) async fn setup(
+    backend: &Backend,
     cluster: &Cluster,
     role: Role,
     provider: Arc<dyn CloudProvider>,
@@ -64,19 +74,19 @@ pub(crate) fn setup(
         Role::Service => (None, Environment(env::vars_os().collect())),
     };
     Ok(Setup {
-        storage: state.storage.clone(),
+        storage: backend.storage.clone(),
         journal: Default::default(),
         provider,
         data: Arc::new(Files),
         pools: cluster.pools.clone(),
         workers,
-        timing: cluster.timing(),
+        timing: cluster.timing_on(backend),
         silence: cluster.worker_silence,
         is_service: role == Role::Service,
         environment,
         functions: cluster.functions.clone(),
         keep_jobs: cluster.keep_jobs,
-        artifacts: paths::text(&state.folder)?,
+        artifacts: backend.artifacts(cluster.artifacts.as_deref()).await?,
         clock: Clock::system(),
         random: random(),
     })
@@ -94,18 +104,40 @@ fn allow_many_connections() {
 
 impl Host {
     pub(crate) async fn start(
-        state: &State,
+        backend: &Backend,
         cluster: &Cluster,
         role: Role,
-        Office { leadership, listener }: Office,
+        Office { leadership, listener, certificate, .. }: Office,
     ) -> Result<Self, Upset> {
         allow_many_connections();
-        let provider = Arc::new(cluster.provider(&state.folder).map_err(Upset::Broken)?);
-        let setup = setup(state, cluster, role, provider.clone()).map_err(Upset::Broken)?;
-        let controller = Controller::take_over(setup, leadership.term()).await?;
+        let is_remote = backend.is_remote();
+        let started = async {
+            let provider = cluster.provider(&backend.folder, &backend.place);
+            let provider = Arc::new(provider.map_err(Upset::Broken)?);
+            let setup = setup(backend, cluster, role, provider.clone()).await;
+            let setup = setup.map_err(Upset::Broken)?;
+            let shelf =
+                open_shelf(&setup.artifacts).map_err(|it| Upset::Broken(Error::failed(it)))?;
+            let controller = Controller::take_over(setup, leadership.term()).await;
+            let controller = controller.map_err(|error| Upset::of(error, is_remote))?;
+            Ok((Machines { controller, provider }, shelf))
+        };
+        let (machines, shelf) = match started.await {
+            Ok(started) => started,
+            Err(upset) => {
+                leadership.resign().await;
+                return Err(upset);
+            }
+        };
+        let (api, credentials) = (machines.controller.api(), backend.credentials.clone());
         let mut server = JoinSet::new();
-        server.spawn(serve(listener, controller.api(), state.credentials.clone()));
-        Ok(Self { machines: Machines { controller, provider }, leadership, server })
+        server.spawn(serve(listener, Offer { api, shelf, credentials, certificate }));
+        Ok(Self { is_remote, machines, leadership, server })
+    }
+
+    /// Whether its lead is a lease, which can be lost and won again.
+    pub(crate) fn is_remote(&self) -> bool {
+        self.is_remote
     }
 
     pub(crate) fn api(&self) -> Arc<dyn Api> {
@@ -118,7 +150,7 @@ impl Host {
         tokio::select! {
             biased;
             () = self.leadership.lost() => Upset::Deposed,
-            error = controller.stopped() => error.into(),
+            error = controller.stopped() => Upset::of(error, self.is_remote),
             () = controller.asked_to_step_down() => Upset::AskedToStepDown,
         }
     }
@@ -127,6 +159,12 @@ impl Host {
     pub(crate) async fn step_down(self) {
         self.close().await;
         self.resign().await;
+    }
+
+    /// Stops at once, for one that can no longer write. The next leader adopts the machines.
+    pub(crate) async fn abandon(self) {
+        drop((self.machines, self.server));
+        self.leadership.resign().await;
     }
 
     /// Starts no more tasks, and sends every client to look for the next leader.

@@ -23,6 +23,7 @@ mod job_file;
 mod jobs;
 mod moment;
 mod paths;
+mod port;
 mod state;
 mod toml_file;
 

@@ -32,21 +32,23 @@ pub(crate) struct TomlFile {
     text: String,
 }
 
+/// A small file's text, however it was saved. `kind` names it in errors, as in "job file".
+pub(crate) fn read_text(path: &Path, kind: &str) -> Result<String, Error> {
+    let refuse = |why: &dyn Display| {
+        Error::refused(format!("cannot read the {kind} {}: {why}", path.display()))
+    };
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(BYTES_MAX + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| refuse(&error))? as u64 > BYTES_MAX {
+        return Err(refuse(&"it is larger than the limit of 1 MiB"));
+    }
+    decode(&bytes).ok_or_else(|| refuse(&"it is not UTF-8 text; save it as UTF-8"))
+}
+
 impl TomlFile {
-    /// `kind` names the file in errors, as in "job file".
+    /// `kind` is as for [`read_text`].
     pub(crate) fn read(path: &Path, kind: &str) -> Result<Self, Error> {
-        let refuse = |why: &dyn Display| {
-            Error::refused(format!("cannot read the {kind} {}: {why}", path.display()))
-        };
-        let mut bytes = Vec::new();
-        let read =
-            File::open(path).and_then(|file| file.take(BYTES_MAX + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| refuse(&error))? as u64 > BYTES_MAX {
-            return Err(refuse(&"it is larger than the limit of 1 MiB"));
-        }
-        let text =
-            decode(&bytes).ok_or_else(|| refuse(&"it is not UTF-8 text; save it as UTF-8"))?;
-        Ok(Self { path: path.to_owned(), text })
+        Ok(Self { path: path.to_owned(), text: read_text(path, kind)? })
     }
 
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {

@@ -84,4 +84,7 @@ pub enum CoordinationError {
     /// The backend failed. Try later.
     #[error("the coordinator is unavailable")]
     Unavailable(#[source] Cause),
+    /// Trying again will not help until somebody acts, as when the backend is full.
+    #[error("the coordinator has refused")]
+    Refused(#[source] Cause),
 }

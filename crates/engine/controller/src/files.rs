@@ -1,10 +1,6 @@
 //! The [`DataPlane`] over real files.
 
-use std::{
-    fmt::Write,
-    path::Path,
-    sync::Arc,
-};
+use std::{fmt::Write, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use neap_data::{
@@ -125,7 +121,7 @@ impl DataPlane for Files {
 
     async fn sweep(&self, artifacts: &str, kept: Kept, now: Time) {
         artifacts::sweep(artifacts, kept, now.into()).await;
-}
+    }
 
     fn folder(&self, location: &str) -> Arc<dyn Folder> {
         Arc::new(LocalFolder::new(location))

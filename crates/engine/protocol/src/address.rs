@@ -53,7 +53,8 @@ impl Address {
 
     /// Whether only its own machine can reach it.
     pub fn is_loopback(&self) -> bool {
-        self.host == "localhost" || self.bare_host().parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        self.host == "localhost"
+            || self.bare_host().parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
     /// Whether both name one port, whatever their keys.
@@ -155,7 +156,8 @@ mod tests {
     #[test]
     fn only_loopback_goes_without_a_pin() {
         let pinned = |at: &str| format!("https://{at}#sha256:{}", "ab".repeat(32));
-        let plain = ["http://127.0.0.1:1", "http://[::1]:1", "http://localhost:1"].map(String::from);
+        let plain =
+            ["http://127.0.0.1:1", "http://[::1]:1", "http://localhost:1"].map(String::from);
         for text in plain.into_iter().chain(["lab1:7070", "[2001:db8::1]:1"].map(pinned)) {
             assert_eq!(text.parse::<Address>().unwrap().to_string(), text);
         }

@@ -13,9 +13,10 @@ use tonic::{
 };
 
 use crate::{
-    Api, AttachRequest, Certificate, Credentials, FromWorker, JobUpdate, Manage, Managed, Role, Shelf, ToWorker,
- shelf::{Errand, Fetched},
+    Api, AttachRequest, Certificate, Credentials, FromWorker, JobUpdate, Manage, Managed, Role,
+    Shelf, ToWorker,
     codec::MESSAGE_BYTES_MAX,
+    shelf::{Errand, Fetched},
     stubs::{
         jobs_server::{Jobs, JobsServer},
         workers_server::{Workers, WorkersServer},

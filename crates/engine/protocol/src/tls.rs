@@ -11,7 +11,9 @@ use tokio_rustls::{
     rustls::{
         self, CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme,
         client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature},
+        crypto::{
+            WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
+        },
         pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
         server::ParsedCertificate,
         sign::CertifiedKey,
@@ -54,7 +56,8 @@ impl Certificate {
             CertificateDer::pem_slice_iter(chain.as_bytes()).collect();
         let certificates = certificates.unwrap_or_default();
         let first = certificates.first().ok_or("the certificate is not in PEM form")?;
-        let pin = Pin::of(first).map_err(|error| format!("the certificate is damaged ({error})"))?;
+        let pin =
+            Pin::of(first).map_err(|error| format!("the certificate is damaged ({error})"))?;
         let private = PrivateKeyDer::from_pem_slice(key.as_bytes())
             .map_err(|_| "the key is not a private key in PEM form, without a passphrase")?;
         CertifiedKey::from_der(certificates, private, &aws_lc_rs::default_provider())

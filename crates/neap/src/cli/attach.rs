@@ -4,7 +4,7 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::BoxStream};
 use neap_controller::Farewell;
-use neap_protocol::{Api, AttachRequest, JobUpdate, Locator};
+use neap_protocol::{Api, AttachRequest, JobUpdate};
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -16,6 +16,7 @@ use crate::{
     election::{RETRY_PAUSE, campaign},
     error::Error,
     host::{Host, Role, Upset},
+    port::Port,
     state::{State, answered},
 };
 
@@ -31,6 +32,7 @@ pub(super) struct Ending {
 struct Session<'a> {
     state: &'a State,
     cluster: &'a Cluster,
+    port: &'a Port,
     request: &'a AttachRequest,
     progress: &'a mut Progress,
     host: Option<Host>,
@@ -43,12 +45,13 @@ struct Session<'a> {
 pub(super) async fn see_through(
     state: &State,
     cluster: &Cluster,
+    port: &Port,
     request: &AttachRequest,
     progress: &mut Progress,
 ) -> Result<Ending, Error> {
     let mut interrupts = Interrupts::listen().map_err(Error::failed)?;
     let mut session =
-        Session { state, cluster, request, progress, host: None, updates: None, last: None };
+        Session { state, cluster, port, request, progress, host: None, updates: None, last: None };
     let followed = tokio::select! {
         biased;
         () = interrupts.next() => None,
@@ -126,26 +129,24 @@ impl Session<'_> {
     }
 
     async fn find_leader(&mut self) -> Result<Arc<dyn Api>, Error> {
-        let discovery = self.state.discovery(&self.state.credentials.client);
         loop {
             if let Some(host) = &self.host {
                 return Ok(host.api());
             }
-            match answered(discovery.locate().await)? {
-                Some(Some(api)) => return Ok(api),
-                Some(None) => self.host = self.elect().await?,
-                None => {
-                    self.host = self.elect().await?;
-                    sleep(RETRY_PAUSE).await;
-                }
+            if let Some(api) = self.state.api().await? {
+                return Ok(api);
+            }
+            self.host = self.elect().await?;
+            if self.host.is_none() {
+                sleep(RETRY_PAUSE).await;
             }
         }
     }
 
     async fn elect(&self) -> Result<Option<Host>, Error> {
-        let Some(office) = campaign(self.state).await? else { return Ok(None) };
+        let Some(office) = campaign(self.state, self.port).await? else { return Ok(None) };
         let role = Role::Command(self.request.workers);
-        match Host::start(self.state, self.cluster, role, office).await {
+        match Host::start(self.state.backend()?, self.cluster, role, office).await {
             Ok(host) => Ok(Some(host)),
             Err(Upset::Broken(error)) => Err(error),
             Err(Upset::Deposed | Upset::AskedToStepDown) => Ok(None),
@@ -197,9 +198,16 @@ async fn patiently<T>(
             }
             Ok(None)
         }
-        Upset::Deposed => {
-            Err(Error::failure("the state folder was removed or replaced while the job ran"))
-        }
+        Upset::Deposed => match host.take_if(|host| host.is_remote()) {
+            Some(host) => {
+                progress.note("the controller that this command hosted has lost the lead");
+                host.abandon().await;
+                Ok(None)
+            }
+            None => {
+                Err(Error::failure("the state folder was removed or replaced while the job ran"))
+            }
+        },
         Upset::Broken(error) => Err(error),
     }
 }

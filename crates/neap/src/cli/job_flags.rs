@@ -98,7 +98,7 @@ fn adjust(
     draft.files.iter_mut().for_each(|paths| paths.extend(files.iter().cloned()));
 
     keys_given(args, &files).for_each(|key| draft.origin.given_by_flag(key));
-    draft.finish(state::locate(&global.state).ok().as_deref())
+    draft.finish(global.place().folder()?.as_deref())
 }
 
 fn adjust_actions(stages: &mut [StageSpec], flags: &JobArgs) -> Result<(), Error> {

@@ -48,6 +48,7 @@ pub fn main_with(functions: crate::Functions) -> ExitCode {
         Command::Retry(args) => block_on(commands::submit::retry(&global, args)),
         Command::Update(args) => block_on(commands::update::update(&global, args)),
         Command::Controller(args) => block_on(commands::controller::controller(&global, args)),
+        Command::Token(args) => block_on(commands::token::token(&global, args)),
         Command::Fleet(FleetCommand::List { all }) => {
             block_on(commands::fleet_list::list(&global, all))
         }

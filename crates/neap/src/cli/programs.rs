@@ -5,15 +5,33 @@ use std::{env, path::Path};
 use neap_scheduler::{JobSpec, SpecError};
 use neap_worker::slot::find_program;
 
+use super::display::{printable, say};
+use crate::{error::Error, given_job::GivenJob};
+
+/// Refuses a job whose program is missing. If workers `may_differ` from this process, one that may be
+/// on their `PATH` gets a warning.
+pub(super) fn check_programs(job: &GivenJob, may_differ: bool) -> Result<(), Error> {
+    for MissingProgram { error, depends_on_path } in missing_programs(&job.spec) {
+        if !(depends_on_path && may_differ) {
+            return Err(job.locate(error));
+        }
+        let cause = printable(&error.message);
+        say(format_args!(
+            "warning: {cause}\n  the job is submitted, since its workers may have another PATH"
+        ));
+    }
+    Ok(())
+}
+
 /// A stage's program that this process cannot find.
-pub(super) struct MissingProgram {
-    pub(super) error: SpecError,
+struct MissingProgram {
+    error: SpecError,
     /// Whether a task with another `PATH` than this process's might find it.
-    pub(super) depends_on_path: bool,
+    depends_on_path: bool,
 }
 
 /// A program that a later stage gives by its path may be made by an earlier one.
-pub(super) fn missing_programs(spec: &JobSpec) -> impl Iterator<Item = MissingProgram> {
+fn missing_programs(spec: &JobSpec) -> impl Iterator<Item = MissingProgram> {
     spec.stages.iter().enumerate().filter_map(|(position, stage)| {
         let program = stage.action.command()?.first()?;
         let (is_path, own_path) = (program.contains('/'), stage.env.get("PATH"));

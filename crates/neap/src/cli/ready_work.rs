@@ -75,12 +75,13 @@ async fn tasks(position: usize, stage: &StageSpec, capacity: &Capacity) -> Resul
 
 /// The job that `spec` would resume, with the budget that it would then have.
 async fn earlier_job(spec: &JobSpec, state: &State) -> Result<Option<JobStatus>, Error> {
-    let ledger = state.ledger().await?;
+    let Some(backend) = &state.backend else { return Ok(None) };
+    let ledger = backend.ledger().await?;
     let is_same = |job: &&Job| job.is_resumable() && job.spec.difference(spec).is_none();
     let has_outputs = spec.outputs().all(|(_, output)| Path::new(output).exists());
     let goes_on = |job: &&Job| has_outputs && (!spec.overwrite || job.spec.overwrite);
     let Some(job) = ledger.jobs().rev().find(is_same).filter(goes_on) else { return Ok(None) };
     let budget = if spec.budget == job.spec.budget { job.budget } else { spec.budget };
-    let statuses = state.stored().statuses([job], Clock::system().now()).await;
+    let statuses = backend.stored().statuses([job], Clock::system().now()).await;
     Ok(statuses.map_err(Error::failed)?.pop().map(|status| JobStatus { budget, ..status }))
 }

@@ -10,11 +10,11 @@ use neap_protocol::{Environment, Given, JobUpdate};
 use neap_scheduler::Change;
 use neap_types::Money;
 
-use super::{Error, JobId, JobState, JobStatus, When, blocking};
+use super::{Error, JobId, JobState, JobStatus, When};
 use crate::{
     cluster::Cluster,
     error::Error as Internal,
-    jobs::{self, LogChoice, Submitted, Updates, Watch},
+    jobs::{self, LogChoice, Logs, Submitted, Updates, Watch},
     state::State,
 };
 
@@ -132,21 +132,17 @@ impl JobHandle {
     /// The chosen attempts' logs, in the order of stages, tasks and attempts. They are all read into
     /// memory, and each may have 8 MiB.
     pub async fn logs(&self, filter: LogFilter) -> Result<Vec<Log>, Error> {
-        let (state, job) = (self.state.clone(), self.id.to_string());
-        let status = jobs::status(&state, &job).await?;
-        let read = move || {
-            let logs = jobs::find_logs(&state, &status, &filter.0)?.into_iter().map(|log| {
-                let bytes = log.read_from(0).map_err(Internal::failed)?;
-                Ok(Log {
-                    stage: log.stage.to_owned(),
-                    task: log.attempt.task.index,
-                    attempt: log.attempt.number,
-                    text: String::from_utf8_lossy(&bytes).into_owned(),
-                })
+        let status = jobs::status(&self.state, &self.id.to_string()).await?;
+        let (logs, mut read) = (Logs::of(&self.state, &status, filter.0).await?, Vec::new());
+        for log in logs.list().await? {
+            read.push(Log {
+                stage: log.stage.to_owned(),
+                task: log.attempt.task.index,
+                attempt: log.attempt.number,
+                text: String::from_utf8_lossy(&logs.read(&log, 0).await?).into_owned(),
             });
-            logs.collect()
-        };
-        Ok(blocking(read).await?)
+        }
+        Ok(read)
     }
 
     async fn change(&self, change: Change) -> Result<JobStatus, Error> {
@@ -180,7 +176,7 @@ fn replace(parked: &Parked, stream: Option<(JobUpdate, Updates)>) -> Option<(Job
 impl fmt::Debug for JobHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut shown = f.debug_struct("JobHandle");
-        shown.field("state", &self.state.folder).field("id", &self.id).finish_non_exhaustive()
+        shown.field("state", &self.state.place).field("id", &self.id).finish_non_exhaustive()
     }
 }
 

@@ -131,8 +131,8 @@ impl Job {
         self.file.is_some() || self.folder.is_some() || self.stages.iter().any(Stage::has_paths)
     }
 
-    /// Checks it, and ships its files to the `state` folder.
-    pub(super) fn prepare(self, state: &Path) -> Result<GivenJob, Error> {
+    /// Checks it, and hashes its files, which never include anything in the `state` folder.
+    pub(super) fn prepare(self, state: Option<&Path>) -> Result<GivenJob, Error> {
         if self.key.as_ref().is_some_and(String::is_empty) {
             return Err(Error::refused("the job's key is empty: give it a name, or no key"));
         }
@@ -143,9 +143,7 @@ impl Job {
         spec.deadline = self.deadline.map(|when| when.0).or(spec.deadline);
         spec.budget = self.budget.or(spec.budget);
         spec.overwrite = self.overwrite.unwrap_or(spec.overwrite);
-        let job = draft.finish(Some(state))?;
-        job.ship(state)?;
-        Ok(job)
+        draft.finish(state)
     }
 
     fn draft(&self) -> Result<Draft, Error> {

@@ -23,9 +23,14 @@ mod status;
 
 use std::{fmt, path::Path, sync::Arc};
 
-use neap_protocol::Given;
+use neap_protocol::{Given, Role};
 
-use crate::{cluster::Cluster, error::Error as Internal, jobs, state::State};
+use crate::{
+    cluster::Cluster,
+    error::Error as Internal,
+    jobs,
+    state::{Access, Place, State},
+};
 pub use error::Error;
 pub use handle::{JobHandle, Log, LogFilter};
 pub use job::{Job, When};
@@ -44,10 +49,21 @@ pub struct Client {
 }
 
 impl Client {
-    /// Opens the state that `--state` would name, and creates it if need be. No controller need run.
+    /// Opens the folder or the URL that `--state` would name, and creates the state if need be. No
+    /// controller need run.
     pub async fn connect(state: impl AsRef<Path>) -> Result<Self, Error> {
-        let folder = state.as_ref().to_owned();
-        Ok(Self { state: Arc::new(blocking(move || State::open(&folder)).await?) })
+        Self::open(Place::of_state(state.as_ref())).await
+    }
+
+    /// Uses the file that `neap token client` has printed. Each call then needs a controller: the
+    /// first fails if none answers within a few seconds, and later ones wait for the next.
+    pub async fn join(file: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::open(Place::Join(file.as_ref().into())).await
+    }
+
+    async fn open(place: Place) -> Result<Self, Error> {
+        let access = Access { place, role: Role::Client, notes: |note| tracing::warn!("{note}") };
+        Ok(Self { state: Arc::new(access.open().await?) })
     }
 
     /// Leaves a job with the controller, and returns once that is durable. With no controller the job
@@ -56,12 +72,13 @@ impl Client {
     /// A job with the same work and outputs as an unfinished or failed one resumes that.
     pub async fn submit(&self, job: Job) -> Result<JobHandle, Error> {
         let (key, given_secrets) = (job.key.clone(), job.secrets.clone());
+        let folder = self.state.backend.as_ref().map(|backend| backend.folder.clone());
         let job = if job.touches_files() {
-            let state = self.state.clone();
-            blocking(move || job.prepare(&state.folder)).await?
+            blocking(move || job.prepare(folder.as_deref())).await?
         } else {
-            job.prepare(&self.state.folder)?
+            job.prepare(folder.as_deref())?
         };
+        job.ship(&self.state, None).await?;
         let secrets = given_secrets.for_job(&job.spec);
         let request = jobs::standing_request(Given::Job(job.spec.clone()), key.as_deref(), secrets);
         // The pools are not known here, so with no controller no request is too large.
@@ -85,7 +102,7 @@ impl Client {
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("state", &self.state.folder).finish()
+        f.debug_struct("Client").field("state", &self.state.place).finish()
     }
 }
 

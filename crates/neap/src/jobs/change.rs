@@ -17,7 +17,7 @@ pub(crate) async fn cancel(state: &State, job: &str) -> Result<JobStatus, Error>
     let status = match ask_or_lead(state, Manage::Cancel { job: job.to_owned() }).await? {
         Authority::Controller(answer) => job_in(answer)?,
         Authority::Ours(office) => {
-            let (stored, now) = (state.stored(), Clock::system().now());
+            let (stored, now) = (state.backend()?.stored(), Clock::system().now());
             office.briefly(|term| stored.cancel(term, job, now)).await?
         }
     };
@@ -37,7 +37,7 @@ pub(crate) async fn update(
     match ask_or_lead(state, request).await? {
         Authority::Controller(answer) => job_in(answer),
         Authority::Ours(office) => {
-            let (stored, now) = (state.stored(), Clock::system().now());
+            let (stored, now) = (state.backend()?.stored(), Clock::system().now());
             Ok(office.briefly(|term| stored.update(term, job, changes, now)).await?)
         }
     }

@@ -1,12 +1,9 @@
-//! Finding the logs of a job's attempts.
+//! Finding and reading the logs of a job's attempts. The main type is [`Logs`].
 
-use std::{
-    fs::{self, File},
-    io::{self, Read, Seek, SeekFrom},
-    path::PathBuf,
-};
+use std::sync::Arc;
 
-use neap_protocol::layout;
+use bytes::Bytes;
+use neap_protocol::{Item, Shelf};
 use neap_scheduler::{AttemptId, JobId, JobStatus};
 use neap_types::closest;
 
@@ -24,53 +21,54 @@ pub(crate) struct LogChoice {
 pub(crate) struct LogFile<'a> {
     pub(crate) attempt: AttemptId,
     pub(crate) stage: &'a str,
-    pub(crate) path: PathBuf,
+    pub(crate) bytes: u64,
 }
 
-impl LogFile<'_> {
-    /// What follows its first `offset` bytes. One that was dropped with its job just now is empty.
-    pub(crate) fn read_from(&self, offset: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let read = File::open(&self.path).and_then(|mut file| {
-            file.seek(SeekFrom::Start(offset))?;
-            file.read_to_end(&mut bytes)
-        });
-        match read {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                Err(io::Error::other(format!("cannot read {}: {error}", self.path.display())))
-            }
-            _ => Ok(bytes),
-        }
-    }
-}
-
-/// In the order of stages, tasks and attempts. An attempt that has said nothing has none.
-pub(crate) fn find_logs<'a>(
-    state: &State,
+/// The chosen logs of one job.
+pub(crate) struct Logs<'a> {
+    shelf: Arc<dyn Shelf>,
     job: &'a JobStatus,
-    choice: &LogChoice,
-) -> Result<Vec<LogFile<'a>>, Error> {
-    choice.stage.iter().try_for_each(|stage| check_stage(job, stage))?;
-    let id: JobId = job.job.parse().map_err(|_| Error::unexpected_answer())?;
-    let folder = state.folder.join(layout::log_folder(id));
-    let entries = match fs::read_dir(&folder) {
-        Ok(entries) => entries,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        Err(error) => {
-            return Err(Error::failure(format!("cannot list {}: {error}", folder.display())));
+    choice: LogChoice,
+}
+
+impl<'a> Logs<'a> {
+    pub(crate) async fn of(
+        state: &State,
+        job: &'a JobStatus,
+        choice: LogChoice,
+    ) -> Result<Self, Error> {
+        choice.stage.iter().try_for_each(|stage| check_stage(job, stage))?;
+        Ok(Self { shelf: state.shelf(state.artifacts(None).await?.as_deref())?, job, choice })
+    }
+
+    /// In the order of stages, tasks and attempts. An attempt that has said nothing has none.
+    pub(crate) async fn list(&self) -> Result<Vec<LogFile<'a>>, Error> {
+        let Self { shelf, job, choice } = self;
+        let id: JobId = job.job.parse().map_err(|_| Error::unexpected_answer())?;
+        let logs = shelf.logs(id).await;
+        let logs =
+            logs.map_err(|error| Error::failure(format!("cannot list the logs: {error}")))?;
+        let logs = logs.into_iter().filter_map(|(attempt, bytes)| {
+            let stage = job.stages.get(usize::from(attempt.task.stage.position))?.name.as_str();
+            let is_wanted = choice.stage.as_ref().is_none_or(|name| name == stage)
+                && choice.task.is_none_or(|index| index == attempt.task.index)
+                && choice.attempt.is_none_or(|number| number == attempt.number);
+            is_wanted.then_some(LogFile { attempt, stage, bytes })
+        });
+        let mut logs: Vec<_> = logs.collect();
+        logs.sort_unstable_by_key(|log| log.attempt);
+        Ok(logs)
+    }
+
+    /// What follows its first `offset` bytes. One that was dropped with its job just now is empty.
+    pub(crate) async fn read(&self, log: &LogFile<'_>, offset: u64) -> Result<Bytes, Error> {
+        if offset >= log.bytes {
+            return Ok(Bytes::new());
         }
-    };
-    let logs = entries.flatten().filter_map(|entry| {
-        let attempt = layout::parse_log_name(id, entry.file_name().to_str()?)?;
-        let stage = job.stages.get(usize::from(attempt.task.stage.position))?.name.as_str();
-        let is_wanted = choice.stage.as_ref().is_none_or(|name| name == stage)
-            && choice.task.is_none_or(|index| index == attempt.task.index)
-            && choice.attempt.is_none_or(|number| number == attempt.number);
-        is_wanted.then(|| LogFile { attempt, stage, path: entry.path() })
-    });
-    let mut logs: Vec<_> = logs.collect();
-    logs.sort_unstable_by_key(|log| log.attempt);
-    Ok(logs)
+        let read = self.shelf.read(&Item::Log(log.attempt), offset).await;
+        let read = read.map_err(|error| Error::failure(format!("cannot read a log: {error}")));
+        Ok(read?.unwrap_or_default())
+    }
 }
 
 fn check_stage(job: &JobStatus, wanted: &str) -> Result<(), Error> {

@@ -14,7 +14,7 @@ use neap_types::Clock;
 
 use crate::{error::Error, state::State};
 pub(crate) use change::{cancel, update};
-pub(crate) use logs::{LogChoice, LogFile, find_logs};
+pub(crate) use logs::{LogChoice, LogFile, Logs};
 pub(crate) use submit::{Submitted, standing_request, submit};
 pub(crate) use watch::{Sight, Watch, secrets_at_hand};
 
@@ -22,7 +22,7 @@ pub(crate) type Updates = BoxStream<'static, JobUpdate>;
 
 /// Every job, or the one with this number or name if there is one.
 pub(crate) async fn statuses(state: &State, job: Option<&str>) -> Result<Vec<JobStatus>, Error> {
-    match state.ask(|api| async move { api.status(job.map(String::from)).await }).await {
+    match state.inquire(|api| async move { api.status(job.map(String::from)).await }).await? {
         Some(statuses) => Ok(statuses),
         None => stored_statuses(state, job).await,
     }
@@ -33,7 +33,8 @@ pub(crate) async fn status(state: &State, job: &str) -> Result<JobStatus, Error>
 }
 
 async fn stored_statuses(state: &State, job: Option<&str>) -> Result<Vec<JobStatus>, Error> {
-    let ledger = state.ledger().await?;
+    let backend = state.backend()?;
+    let ledger = backend.ledger().await?;
     if let Some(dropped) = job.and_then(|job| dropped_status(&ledger, job)) {
         return Ok(vec![dropped]);
     }
@@ -41,7 +42,7 @@ async fn stored_statuses(state: &State, job: Option<&str>) -> Result<Vec<JobStat
         Some(job) => ledger.find(job).into_iter().collect(),
         None => ledger.jobs().collect(),
     };
-    state.stored().statuses(jobs, Clock::system().now()).await.map_err(Error::failed)
+    backend.stored().statuses(jobs, Clock::system().now()).await.map_err(Error::failed)
 }
 
 /// A job that was dropped for its age still answers to its number.

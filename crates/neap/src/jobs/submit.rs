@@ -17,6 +17,7 @@ use crate::{
     election::{RETRY_PAUSE, campaign},
     error::Error,
     host::{self, Role},
+    port::Port,
     random,
     state::State,
 };
@@ -54,7 +55,7 @@ pub(crate) async fn submit(
         if let Some((first, updates)) = state.call(|api| open(api, request)).await? {
             return Ok(Submitted { first, updates: Some(updates) });
         }
-        if let Some(office) = campaign(state).await? {
+        if let Some(office) = campaign(state, &Port::default()).await? {
             // Boxed, so that the usual way does not carry a controller's worth of stack.
             let first = office.briefly(|term| Box::pin(record(state, cluster, request, term)));
             return Ok(Submitted { first: first.await?, updates: None });
@@ -81,7 +82,7 @@ async fn record(
     term: Term,
 ) -> Result<JobUpdate, Error> {
     let provider = Arc::new(Catalogue(cluster.offerings.clone()));
-    let setup = host::setup(state, cluster, Role::Command(None), provider)?;
+    let setup = host::setup(state.backend()?, cluster, Role::Command(None), provider).await?;
     let controller = Controller::take_over_briefly(setup, term).await.map_err(Error::failed)?;
     let (first, _) = tokio::select! {
         biased;

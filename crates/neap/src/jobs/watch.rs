@@ -3,13 +3,17 @@
 use std::{env, time::Duration};
 
 use futures::StreamExt;
-use neap_coordination::Coordinator;
-use neap_protocol::{AttachRequest, Environment, Given, JobUpdate};
+use neap_controller::secret_names;
+use neap_protocol::{AttachRequest, Environment, Given, JobUpdate, Manage, Managed};
 use neap_scheduler::{JobState, JobStatus};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Updates, dropped_status, standing_request, stored_statuses, submit::open};
-use crate::{election::RETRY_PAUSE, error::Error, state::State};
+use super::{Updates, standing_request, stored_statuses, submit::open};
+use crate::{
+    election::RETRY_PAUSE,
+    error::Error,
+    state::{Backend, State},
+};
 
 /// How often the stored state is read again, since a reign may be too short to be noticed.
 const STORED_INTERVAL: Duration = Duration::from_secs(1);
@@ -17,6 +21,8 @@ const STORED_INTERVAL: Duration = Duration::from_secs(1);
 const STORED_SHARE: u32 = 20;
 /// A job that runs for a command looks paused until that command has found the next controller.
 const RETURN_GRACE: Duration = Duration::from_secs(3);
+/// The same where a dead leader's lease must first run out.
+const ELECTION_GRACE: Duration = Duration::from_secs(30);
 
 /// Neither starts nor stops the job, and never hosts a controller.
 pub(crate) struct Watch<'a> {
@@ -39,12 +45,15 @@ pub(crate) async fn secrets_at_hand(
     state: &State,
     job: &str,
 ) -> Result<(String, Environment), Error> {
-    let ledger = state.ledger().await?;
-    if let Some(dropped) = dropped_status(&ledger, job) {
-        return Ok((dropped.job, Environment::default()));
-    }
-    let found = ledger.find(job).ok_or_else(|| state.no_such_job(job))?;
-    Ok((found.id.to_string(), Environment(env::vars_os().collect()).only(found.spec.secrets())))
+    let request = || Manage::Secrets { job: job.to_owned() };
+    let found = match state.inquire(|api| async move { api.manage(request()).await }).await? {
+        Some(Managed::Secrets(found)) => found,
+        Some(_) => return Err(Error::unexpected_answer()),
+        None => secret_names(&state.backend()?.ledger().await?, job),
+    };
+    let (job, names) = found.ok_or_else(|| state.no_such_job(job))?;
+    let environment = Environment(env::vars_os().collect());
+    Ok((job.to_string(), environment.only(names.iter().map(String::as_str))))
 }
 
 impl Watch<'_> {
@@ -61,13 +70,18 @@ impl Watch<'_> {
                 stream = self.attach().await?;
             }
             let Some((mut update, mut updates)) = stream.take() else {
+                let Some(backend) = &self.state.backend else {
+                    sleep(RETRY_PAUSE).await;
+                    continue;
+                };
                 let started = Instant::now();
                 let status = self.stored_status().await?;
                 if is_settled(&status) && !may_return(&status, grace_ends) {
                     return Ok(status);
                 }
                 see(Sight::Stored(&status));
-                self.await_leader(STORED_INTERVAL.max(started.elapsed() * STORED_SHARE)).await?;
+                let interval = backend.patience(STORED_INTERVAL);
+                await_leader(backend, interval.max(started.elapsed() * STORED_SHARE)).await?;
                 continue;
             };
             loop {
@@ -78,7 +92,8 @@ impl Watch<'_> {
                 let Some(next) = updates.next().await else { break };
                 update = next;
             }
-            grace_ends = Instant::now() + RETURN_GRACE;
+            grace_ends =
+                Instant::now() + if self.state.is_remote() { ELECTION_GRACE } else { RETURN_GRACE };
             sleep(RETRY_PAUSE).await;
         }
     }
@@ -93,14 +108,13 @@ impl Watch<'_> {
         let status = stored_statuses(self.state, Some(self.job)).await?.pop();
         status.ok_or_else(|| self.state.no_such_job(self.job))
     }
+}
 
-    async fn await_leader(&self, at_most: Duration) -> Result<(), Error> {
-        sleep(RETRY_PAUSE).await;
-        let cluster = self.state.cluster();
-        match timeout(at_most, self.state.coordinator.watch(&cluster, None)).await {
-            Ok(Err(error)) => Err(Error::failed(error)),
-            _ => Ok(()),
-        }
+async fn await_leader(backend: &Backend, at_most: Duration) -> Result<(), Error> {
+    sleep(RETRY_PAUSE).await;
+    match timeout(at_most, backend.coordinator.watch(&backend.cluster(), None)).await {
+        Ok(Err(error)) => Err(Error::failed(error)),
+        _ => Ok(()),
     }
 }
 

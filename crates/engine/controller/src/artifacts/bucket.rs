@@ -76,7 +76,8 @@ impl Shelf for BucketShelf {
     }
 
     async fn logs(&self, job: JobId) -> io::Result<Vec<(AttemptId, u64)>> {
-        let log = |it: ObjectMeta| Some((layout::parse_log_name(job, it.location.filename()?)?, it.size));
+        let log =
+            |it: ObjectMeta| Some((layout::parse_log_name(job, it.location.filename()?)?, it.size));
         Ok(self.list(&layout::log_folder(job)).await?.into_iter().filter_map(log).collect())
     }
 }

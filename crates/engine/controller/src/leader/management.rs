@@ -29,9 +29,9 @@ impl Leader {
             Manage::Cancel { job } => {
                 self.change_job(|scheduler| cancel_job(scheduler, self.now(), &job)).await
             }
-            Manage::Secrets { job } => self.read(|core| {
-                Managed::Secrets(secret_names(core.scheduler.ledger(), &job))
-            }),
+            Manage::Secrets { job } => {
+                self.read(|core| Managed::Secrets(secret_names(core.scheduler.ledger(), &job)))
+            }
             Manage::Identify => Ok(self.identity()),
             Manage::StepDown(term) => {
                 if term == self.term {

@@ -105,7 +105,7 @@ impl Stage {
             Purpose::Commands
         };
         let courier = site.courier.clone();
- Ok(Self { pool, context: Arc::new(settled), secrets, courier, purpose: Arc::new(purpose) })
+        Ok(Self { pool, context: Arc::new(settled), secrets, courier, purpose: Arc::new(purpose) })
     }
 }
 

@@ -3,28 +3,36 @@
 mod control;
 mod data;
 mod job;
+mod port;
 mod service;
 mod worker;
 
 use std::{
+    env,
     ffi::OsString,
     path::{Path, PathBuf},
 };
 
 use clap::{Args, Parser, Subcommand};
-use neap_protocol::WorkerRange;
+use neap_protocol::{Role, WorkerRange};
 use neap_types::Money;
 
+use super::display::{printable, say};
 use crate::{
     cluster::{Cluster, WORKERS_MAX},
     cluster_file,
     error::Error,
+    port::Port,
+    state::{Access, DEFAULT_FOLDER, Place, State},
 };
 pub(super) use control::{LogsArgs, RetryArgs, SubmitArgs, UpdateArgs, WaitArgs};
 pub(super) use data::{BenchArgs, CatArgs, DataArgs, DataCommand, LoaderArgs};
 pub(super) use job::{InputArgs, JobArgs, MapArgs, PlanArgs, RunArgs};
-pub(super) use service::{ControllerArgs, ControllerCommand};
+pub(super) use service::{ControllerArgs, ControllerCommand, Holder, TokenArgs};
 pub(super) use worker::WorkerArgs;
+
+const STATE_VARIABLE: &str = "NEAP_STATE";
+const JOIN_VARIABLE: &str = "NEAP_JOIN";
 
 /// Elastic batch compute: run a command over a data set, on workers that exist only while there is
 /// work, and get each output exactly once.
@@ -41,20 +49,61 @@ pub(super) struct Cli {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Everywhere")]
 pub(super) struct Global {
-    /// The folder that holds the jobs' state and logs
-    #[arg(long, global = true, env = "NEAP_STATE", value_name = "WHERE", default_value = ".neap")]
-    pub(super) state: PathBuf,
+    /// What holds the jobs' state: a folder, etcd://HOST:PORT,HOST:PORT/NAME or s3://BUCKET/PREFIX
+    /// [default: .neap]
+    #[arg(long, global = true, env = STATE_VARIABLE, value_name = "WHERE")]
+    state: Option<OsString>,
+    /// Reach a cluster without its state, by the file that `neap token` prints
+    #[arg(long, global = true, env = JOIN_VARIABLE, value_name = "FILE")]
+    join: Option<OsString>,
     /// The cluster file [default: one pool of 1-CPU workers, at most one for each core]
     #[arg(long, global = true, env = "NEAP_CONFIG", value_name = "FILE")]
     config: Option<OsString>,
     /// Print one JSON document on standard output
     #[arg(long, global = true)]
     pub(super) json: bool,
+    #[command(flatten)]
+    port: port::PortArgs,
     #[arg(skip)]
     pub(super) functions: crate::Functions,
 }
 
 impl Global {
+    /// A join file goes before a state, unless it is from the environment and the state from a flag.
+    pub(super) fn place(&self) -> Place {
+        let [state, join] =
+            [&self.state, &self.join].map(|it| it.as_ref().filter(|it| !it.is_empty()));
+        let is_flag = |value: Option<&OsString>, name| {
+            value.is_some_and(|it| env::var_os(name).as_ref() != Some(it))
+        };
+        match join.filter(|_| is_flag(join, JOIN_VARIABLE) || !is_flag(state, STATE_VARIABLE)) {
+            Some(file) => Place::Join(file.into()),
+            None => Place::of_state(state.map_or(Path::new(DEFAULT_FOLDER), Path::new)),
+        }
+    }
+
+    pub(super) fn access(&self, role: Role) -> Access {
+        Access { place: self.place(), role, notes: |note| say(format_args!("{}", printable(note))) }
+    }
+
+    /// Creates the state if need be, and has it remember where the cluster file puts the artifacts.
+    pub(super) async fn open(&self, cluster: &Cluster) -> Result<State, Error> {
+        let state = self.access(Role::Client).open().await?;
+        if let Some((backend, location)) = state.backend.as_ref().zip(cluster.artifacts.as_ref()) {
+            backend.name_artifacts(location).await?;
+        }
+        Ok(state)
+    }
+
+    /// Creates nothing.
+    pub(super) async fn open_existing(&self) -> Result<Option<State>, Error> {
+        self.access(Role::Client).open_existing().await
+    }
+
+    pub(super) fn port(&self) -> Result<Port, Error> {
+        self.port.port()
+    }
+
     /// An empty name means none, so that `NEAP_CONFIG=` turns it off.
     pub(super) fn config(&self) -> Option<&Path> {
         self.config.as_ref().filter(|name| !name.is_empty()).map(Path::new)
@@ -104,8 +153,11 @@ pub(super) enum Command {
     /// Change an unfinished job's budget, deadline or priority
     Update(UpdateArgs),
     /// Run the state's controller as a service, or stand by if it has one
-    #[command(after_help = "Example: neap controller --workers 0..8 --keep-jobs 30d")]
+    #[command(after_help = "Example: neap controller --listen 0.0.0.0:7070 --keep-jobs 30d")]
     Controller(ControllerArgs),
+    /// Print the file that --join takes: the controllers' addresses and pins, and a token
+    #[command(after_help = "Example: neap token worker | ssh lab2 'umask 077; cat > worker.json'")]
+    Token(TokenArgs),
     /// Look at the machines, resize a pool, or end them all
     #[command(subcommand)]
     Fleet(FleetCommand),

@@ -6,7 +6,7 @@ use super::open_for;
 use crate::{
     cli::{
         args::Global,
-        display::{awaited_saying, committed, print, print_json, printable, state_flag},
+        display::{awaited_saying, committed, print, print_json, printable},
     },
     error::{Error, Exit},
     jobs,
@@ -14,7 +14,7 @@ use crate::{
 
 pub(in crate::cli) async fn cancel(global: &Global, job: String) -> Result<Exit, Error> {
     let note = "waiting for the tasks to stop; is a worker or the controller suspended or gone?";
-    let status = awaited_saying(note, jobs::cancel(&open_for(global, &job)?, &job)).await?;
+    let status = awaited_saying(note, jobs::cancel(&open_for(global, &job).await?, &job)).await?;
     if global.json {
         return print_json(&status);
     }
@@ -23,7 +23,7 @@ pub(in crate::cli) async fn cancel(global: &Global, job: String) -> Result<Exit,
         JobState::Cancelled => format!(
             "is cancelled, with {}; `neap retry {job}{}` runs the rest",
             committed(&status),
-            state_flag(&global.state)
+            global.place().flag()
         ),
         _ => format!("has {state}, and stays so"),
     };

@@ -1,6 +1,6 @@
 //! `neap controller`.
 
-use neap_protocol::{Identity, Manage, Managed};
+use neap_protocol::{Address, Identity, Manage, Managed};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -14,7 +14,6 @@ use crate::{
     cluster::Cluster,
     election::{self, RETRY_PAUSE, STANDBY_PATIENCE, leader, standby},
     error::{Error, Exit},
-    state::State,
 };
 
 pub(in crate::cli) async fn controller(
@@ -31,7 +30,8 @@ pub(in crate::cli) async fn controller(
     if cluster.pools.is_empty() {
         say(format_args!("note: there is no pool, so jobs wait for `neap worker`"));
     }
-    let service = Service { state: State::open(&global.state)?, cluster, listen: args.listen };
+    let (port, state) = (global.port()?, global.open(&cluster).await?);
+    let service = Service { state, cluster, port };
     let tenure = service.run(&mut interrupts).await?;
     say(format_args!("the controller has ended"));
     if global.json { print_json(&tenure) } else { Ok(Exit::Success) }
@@ -39,10 +39,10 @@ pub(in crate::cli) async fn controller(
 
 async fn step_down(global: &Global) -> Result<Exit, Error> {
     let nobody = || {
-        let state = global.state.display();
+        let state = global.place();
         Error::refused(format!("no controller leads the state {state}: --state picks another"))
     };
-    let state = State::open_existing(&global.state)?.ok_or_else(nobody)?;
+    let state = global.open_existing().await?.ok_or_else(nobody)?;
     let before = leader(&state).await?.ok_or_else(nobody)?.term;
     let heir = standby(&state).await?;
     let ask = async {
@@ -67,8 +67,10 @@ async fn step_down(global: &Global) -> Result<Exit, Error> {
              controllers say, or start one with `neap controller`"
         ))
     })?;
-    let address = leader(&state).await?.map(|leader| leader.address);
-    let heir_slept = vacated.elapsed() > STANDBY_PATIENCE && standby(&state).await? == heir;
+    let address = leader(&state).await?.and_then(|it| it.address.parse::<Address>().ok());
+    let (address, patience) =
+        (address.map(|it| it.url()), state.backend()?.patience(STANDBY_PATIENCE));
+    let heir_slept = vacated.elapsed() > patience && standby(&state).await? == heir;
     let handed_over = heir.is_some() && !heir_slept;
     if global.json {
         return print_json(&json!({

@@ -23,7 +23,7 @@ use crate::{
     },
     cluster::Cluster,
     error::{Error, Exit},
-    state::{self, State},
+    state::State,
 };
 
 #[derive(Serialize)]
@@ -36,10 +36,10 @@ struct Listing {
 
 pub(in crate::cli) async fn list(global: &Global, all: bool) -> Result<Exit, Error> {
     let cluster = global.cluster()?;
-    let state = State::open_existing(&global.state)?;
+    let state = global.open_existing().await?;
     let mut live = None;
     if let Some(state) = &state {
-        live = state.ask(|api| async move { api.manage(Manage::ListFleet).await }).await;
+        live = state.inquire(|api| async move { api.manage(Manage::ListFleet).await }).await?;
         if live.is_some() && global.config().is_some() {
             warn_of_another_cluster(state, &cluster).await;
         }
@@ -58,13 +58,19 @@ async fn unattended(
     cluster: &Cluster,
 ) -> Result<FleetView, Error> {
     let (pools, now) = (&cluster.pools, Clock::system().now());
-    let mut fleet = match state {
-        Some(state) => {
-            state.stored().fleet(pools, &cluster.offerings, now).await.map_err(Error::failed)?
-        }
+    let mut fleet = match &state {
+        Some(state) => state
+            .backend()?
+            .stored()
+            .fleet(pools, &cluster.offerings, now)
+            .await
+            .map_err(Error::failed)?,
         None => Stored::empty_fleet(pools),
     };
-    match cluster.provider(&state::locate(&global.state)?)?.list().await {
+    let place = global.place();
+    let folder = state.and_then(|state| Some(state.backend?.folder));
+    let Some(folder) = folder.or(place.folder()?) else { return Ok(fleet) };
+    match cluster.provider(&folder, &place)?.list().await {
         Ok(listed) => correct(&mut fleet, listed, cluster),
         Err(error) => fleet.problem = Some(format!("cannot list machines: {}", describe(&error))),
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use neap_cloud::{CloudProvider, MachineState};
 use neap_fleet::Fleet;
 use neap_local::LocalProvider;
+use neap_storage::Storage;
 use neap_types::MachineId;
 use serde::Serialize;
 
@@ -16,7 +17,8 @@ use crate::{
     cluster::Cluster,
     election::{Office, campaign},
     error::{Error, Exit},
-    state::{self, State},
+    port::Port,
+    state::State,
 };
 
 #[derive(Serialize)]
@@ -38,13 +40,20 @@ enum Records {
 pub(in crate::cli) async fn purge(global: &Global) -> Result<Exit, Error> {
     // Ending machines takes no types, so a broken cluster file is not in the way.
     let cluster = Cluster { offerings: Vec::new(), ..Cluster::plain() };
-    let provider = Arc::new(cluster.provider(&state::locate(&global.state)?)?);
+    let (place, opened) = (global.place(), global.open_existing().await);
+    let folder = match (place.folder()?, &opened) {
+        (Some(folder), _) => folder,
+        (None, Ok(Some(state))) => state.backend()?.folder.clone(),
+        (None, Ok(None)) => return Err(Error::refused(format!("there is no state in {place}"))),
+        (None, Err(error)) => return Err(Error::refused(error.to_string())),
+    };
+    let provider = Arc::new(cluster.provider(&folder, &place)?);
     let purge =
         async || neap_fleet::purge(&*provider, &cluster.timing()).await.map_err(Error::failed);
-    let purged = match claim(global).await {
-        Ok(Claim::Won(state, office)) => {
+    let purged = match claim(opened).await {
+        Ok(Claim::Won(storage, office)) => {
             // The machines come first, so that nothing wrong with the records can keep them alive.
-            let fleet = Fleet::builder(state.storage, provider.clone()).timing(cluster.timing());
+            let fleet = Fleet::builder(storage, provider.clone()).timing(cluster.timing());
             let work = async |term| {
                 let ended = purge().await?;
                 let recorded = async { fleet.take_over(term).await?.end_all().await }.await;
@@ -74,14 +83,17 @@ pub(in crate::cli) async fn purge(global: &Global) -> Result<Exit, Error> {
 
 enum Claim {
     /// No command can launch a machine until the office is given up.
-    Won(State, Office),
+    Won(Arc<dyn Storage>, Box<Office>),
     ControllerRuns,
     NoState,
 }
 
-async fn claim(global: &Global) -> Result<Claim, Error> {
-    let Some(state) = State::open_existing(&global.state)? else { return Ok(Claim::NoState) };
-    Ok(campaign(&state).await?.map_or(Claim::ControllerRuns, |office| Claim::Won(state, office)))
+async fn claim(opened: Result<Option<State>, Error>) -> Result<Claim, Error> {
+    let Some(state) = opened? else { return Ok(Claim::NoState) };
+    Ok(match campaign(&state, &Port::default()).await? {
+        Some(office) => Claim::Won(state.backend()?.storage.clone(), office.into()),
+        None => Claim::ControllerRuns,
+    })
 }
 
 fn unreadable(error: &Error) -> Records {

@@ -13,7 +13,6 @@ use crate::{
     },
     election::{Authority, ask_or_lead},
     error::{Error, Exit},
-    state::State,
 };
 
 pub(in crate::cli) async fn scale(
@@ -27,9 +26,12 @@ pub(in crate::cli) async fn scale(
         let found = Pool::find(&cluster.pools, &pool);
         found.map_err(|error| Error::refused(format!("{error}{hint}")))
     };
-    let state = match State::open_existing(&global.state)? {
+    let state = match global.open_existing().await? {
         Some(state) => state,
-        None => check_pool().and_then(|_| State::open(&global.state))?,
+        None => {
+            check_pool()?;
+            global.open(&cluster).await?
+        }
     };
     if global.config().is_some() {
         warn_of_another_cluster(&state, &cluster).await;
@@ -40,7 +42,9 @@ pub(in crate::cli) async fn scale(
         Authority::Ours(office) => {
             let scale = async |term| {
                 check_pool()?;
-                Ok::<_, Error>(state.stored().scale(term, &cluster.pools, &pool, size).await?)
+                Ok::<_, Error>(
+                    state.backend()?.stored().scale(term, &cluster.pools, &pool, size).await?,
+                )
             };
             office.briefly(scale).await?;
             say(format_args!("no controller runs, so this takes effect with the next job"));

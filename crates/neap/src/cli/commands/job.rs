@@ -13,13 +13,13 @@ use crate::{
         attach::{Ending, see_through},
         display::{Progress, Resume, print_json, summarize},
         job_flags,
-        programs::{MissingProgram, missing_programs},
+        programs::check_programs,
     },
     cluster::Cluster,
     error::{Error, Exit},
     given_job::GivenJob,
     random,
-    state::State,
+    state::{Place, State},
 };
 
 pub(in crate::cli) async fn map(global: &Global, args: MapArgs) -> Result<Exit, Error> {
@@ -36,11 +36,9 @@ async fn carry_out(
     workers: Option<WorkerRange>,
 ) -> Result<Exit, Error> {
     let cluster = global.cluster()?;
-    if let Some(MissingProgram { error, .. }) = missing_programs(&job.spec).next() {
-        return Err(job.locate(error));
-    }
-    let state = State::open(&global.state)?;
-    job.ship(&state.folder)?;
+    check_programs(&job, !matches!(global.place(), Place::Folder(_)))?;
+    let state = global.open(&cluster).await?;
+    job.ship(&state, cluster.artifacts.as_deref()).await?;
     let ending = attend(global, &state, cluster, Given::Job(job.spec.clone()), workers).await;
     ending.map_err(|error| job.explain(error))
 }
@@ -65,13 +63,16 @@ pub(super) async fn attend(
 
     let mut progress = Progress::new();
     workers.and(cluster.workers_note()).inspect(|note| progress.note(note));
-    let ending = see_through(state, &cluster, &request, &mut progress).await;
+    let ending = see_through(state, &cluster, &global.port()?, &request, &mut progress).await;
     drop(progress);
     let Ending { last, interrupted } = ending?;
     let mut status = last.status;
-    if status.state == JobState::Running && !last.settled {
+    if let Some(backend) = &state.backend
+        && status.state == JobState::Running
+        && !last.settled
+    {
         // The controller went before it could confirm the stop.
-        let stored = state.ledger().await?;
+        let stored = backend.ledger().await?;
         status =
             stored.find(&status.job).map_or(status, |job| job.stored_status(Clock::system().now()));
     }
@@ -79,7 +80,7 @@ pub(super) async fn attend(
         // Machines cost money until they have ended, which is after the job's last update.
         status.spent = recorded_spend(state, &status.job).await.unwrap_or(status.spent);
     }
-    summarize(&status, started.elapsed(), &global.state, Resume::SameCommand);
+    summarize(&status, started.elapsed(), &global.place(), Resume::SameCommand);
     if global.json {
         print_json(&status)?;
     }
@@ -92,6 +93,6 @@ pub(super) async fn attend(
 
 /// None if the records cannot be read, which is no reason to fail a job that has ended.
 async fn recorded_spend(state: &State, job: &str) -> Option<Money> {
-    let records = InstanceManager::inspect(&*state.storage).await.ok()?;
+    let records = InstanceManager::inspect(&*state.backend.as_ref()?.storage).await.ok()?;
     Some(records.spent(&job.parse::<JobId>().ok()?.account(), Clock::system().now()))
 }

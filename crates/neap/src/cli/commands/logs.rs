@@ -2,16 +2,12 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, BufWriter, ErrorKind, IsTerminal, Write},
+    io::{self, ErrorKind, IsTerminal, Write},
     time::{Duration, Instant},
 };
 
 use neap_protocol::Environment;
 use neap_scheduler::AttemptId;
-use serde::{
-    Serialize, Serializer,
-    ser::{self, SerializeSeq},
-};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -19,22 +15,25 @@ use super::open_for;
 use crate::{
     cli::{
         args::{Global, LogsArgs},
-        display::{print_json, printable, say},
+        display::{printable, say},
         interrupts::Interrupts,
     },
     error::{Error, Exit},
-    jobs::{self, LogChoice, LogFile, Watch, find_logs},
+    jobs::{self, LogChoice, LogFile, Logs, Watch},
 };
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+/// Each look is then a request, and workers send their logs no more often.
+const LOOK_INTERVAL_REMOTE: Duration = Duration::from_secs(2);
 /// Looking through very many logs takes at most one part in so many of the time.
 const LOOK_SHARE: u32 = 10;
 
 pub(in crate::cli) async fn logs(global: &Global, args: LogsArgs) -> Result<Exit, Error> {
-    let state = open_for(global, &args.job)?;
+    let state = open_for(global, &args.job).await?;
     let job = jobs::status(&state, &args.job).await?;
     let choice = LogChoice { stage: args.stage, task: args.task, attempt: args.attempt };
-    let find = || find_logs(&state, &job, &choice);
+    let logs = Logs::of(&state, &job, choice).await?;
+    let interval = if state.is_remote() { LOOK_INTERVAL_REMOTE } else { LOOK_INTERVAL };
     let mut printer = Printer { is_terminal: io::stdout().is_terminal(), ..Printer::default() };
     let mut exit = Exit::Success;
     if args.follow {
@@ -42,12 +41,14 @@ pub(in crate::cli) async fn logs(global: &Global, args: LogsArgs) -> Result<Exit
         let watch = Watch { state: &state, job: &job.job, secrets: &Environment::default() };
         let keep_printing = async {
             loop {
-                let (started, logs) = (Instant::now(), find()?);
+                let started = Instant::now();
                 // One document cannot be printed in pieces, so it waits for the end.
-                if !global.json && !printer.print(&logs, Extent::WholeLines)? {
+                if !global.json
+                    && !printer.print(&logs, &logs.list().await?, Extent::WholeLines).await?
+                {
                     return Ok::<_, Error>(());
                 }
-                sleep(LOOK_INTERVAL.max(started.elapsed() * LOOK_SHARE)).await;
+                sleep(interval.max(started.elapsed() * LOOK_SHARE)).await;
             }
         };
         tokio::select! {
@@ -57,37 +58,41 @@ pub(in crate::cli) async fn logs(global: &Global, args: LogsArgs) -> Result<Exit
             reader_left = keep_printing => return reader_left.map(|()| exit),
         }
     }
-    let logs = find()?;
+    let files = logs.list().await?;
     if global.json {
-        print_json(&Document { job: &job.job, logs: &logs })?;
+        print_document(&job.job, &logs, &files).await?;
     } else if job.stages.is_empty() {
         say(format_args!("job {} is old, and its logs have been dropped", job.job));
-    } else if logs.is_empty() {
+    } else if files.is_empty() {
         say(format_args!("job {} has logged nothing there", job.job));
     } else {
-        printer.print(&logs, Extent::All)?;
+        printer.print(&logs, &files, Extent::All).await?;
     }
     Ok(exit)
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    job: &'a str,
-    #[serde(serialize_with = "one_at_a_time")]
-    logs: &'a [LogFile<'a>],
-}
-
-/// A job's logs together may be far larger than memory.
-fn one_at_a_time<S: Serializer>(logs: &[LogFile<'_>], serializer: S) -> Result<S::Ok, S::Error> {
-    let mut list = serializer.serialize_seq(Some(logs.len()))?;
-    for log in logs {
-        let bytes = log.read_from(0).map_err(ser::Error::custom)?;
+/// One log at a time, since together they may be far larger than memory.
+async fn print_document(job: &str, logs: &Logs<'_>, files: &[LogFile<'_>]) -> Result<(), Error> {
+    emit(format!("{{\n  \"job\": {},\n  \"logs\": [", json!(job)).as_bytes())?;
+    for (position, log) in files.iter().enumerate() {
+        let bytes = logs.read(log, 0).await?;
         let (task, attempt) = (log.attempt.task.index, log.attempt.number);
         let text = String::from_utf8_lossy(&bytes);
         let entry = json!({ "stage": log.stage, "task": task, "attempt": attempt, "text": text });
-        list.serialize_element(&entry)?;
+        if !emit(format!("{}\n    {entry}", if position == 0 { "" } else { "," }).as_bytes())? {
+            break;
+        }
     }
-    list.end()
+    emit(b"\n  ]\n}\n").map(drop)
+}
+
+/// Says whether the output still has a reader.
+fn emit(bytes: &[u8]) -> Result<bool, Error> {
+    let mut out = io::stdout().lock();
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).map_err(Error::failed),
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -107,39 +112,45 @@ struct Printer {
 
 impl Printer {
     /// Says whether the output still has a reader.
-    fn print(&mut self, logs: &[LogFile<'_>], extent: Extent) -> Result<bool, Error> {
-        let mut out = BufWriter::new(io::stdout().lock());
-        let printed = logs.iter().try_for_each(|log| self.print_one(&mut out, log, extent));
-        match printed.and_then(|()| out.flush()) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
-            printed => printed.map(|()| true).map_err(Error::failed),
+    async fn print(
+        &mut self,
+        logs: &Logs<'_>,
+        files: &[LogFile<'_>],
+        extent: Extent,
+    ) -> Result<bool, Error> {
+        for log in files {
+            let gained =
+                logs.read(log, self.printed.get(&log.attempt).copied().unwrap_or(0)).await?;
+            let shown = self.show(log, &gained, extent);
+            if !shown.is_empty() && !emit(&shown)? {
+                return Ok(false);
+            }
         }
+        Ok(true)
     }
 
-    fn print_one(
-        &mut self,
-        out: &mut dyn Write,
-        log: &LogFile<'_>,
-        extent: Extent,
-    ) -> io::Result<()> {
-        let printed = self.printed.entry(log.attempt).or_default();
-        let mut gained = log.read_from(*printed)?;
+    fn show(&mut self, log: &LogFile<'_>, mut gained: &[u8], extent: Extent) -> Vec<u8> {
         if extent == Extent::WholeLines {
             // A progress bar ends its lines with a carriage return.
             let end = gained.iter().rposition(|byte| matches!(byte, b'\n' | b'\r'));
-            gained.truncate(end.map_or(0, |end| end + 1));
+            gained = &gained[..end.map_or(0, |end| end + 1)];
         }
-        *printed += gained.len() as u64;
-        let Some(&last) = gained.last() else { return Ok(()) };
+        *self.printed.entry(log.attempt).or_default() += gained.len() as u64;
+        let mut shown = Vec::new();
+        let Some(&last) = gained.last() else { return shown };
         if self.current.replace(log.attempt) != Some(log.attempt) {
-            let (stage, task) = (printable(log.stage), log.attempt.task.index);
-            writeln!(out, "==> {stage}, task {task}, attempt {} <==", log.attempt.number)?;
+            let (stage, task, number) =
+                (printable(log.stage), log.attempt.task.index, log.attempt.number);
+            shown.extend(format!("==> {stage}, task {task}, attempt {number} <==\n").bytes());
         }
         // A pipe gets the bytes as they were written, and a terminal nothing that it would obey.
-        if self.is_terminal {
-            gained = printable(&String::from_utf8_lossy(&gained)).into_bytes();
+        match self.is_terminal {
+            true => shown.extend(printable(&String::from_utf8_lossy(gained)).bytes()),
+            false => shown.extend(gained),
         }
-        out.write_all(&gained)?;
-        if last == b'\n' || (last == b'\r' && self.is_terminal) { Ok(()) } else { writeln!(out) }
+        if last != b'\n' && !(last == b'\r' && self.is_terminal) {
+            shown.push(b'\n');
+        }
+        shown
     }
 }

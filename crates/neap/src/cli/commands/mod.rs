@@ -11,6 +11,7 @@ pub(super) mod logs;
 pub(super) mod plan;
 pub(super) mod status;
 pub(super) mod submit;
+pub(super) mod token;
 pub(super) mod update;
 pub(super) mod wait;
 pub(super) mod why;
@@ -31,6 +32,6 @@ async fn warn_of_another_cluster(state: &State, cluster: &Cluster) {
 }
 
 /// The state that should hold `job`. Creates nothing.
-fn open_for(global: &Global, job: &str) -> Result<State, Error> {
-    State::open_existing(&global.state)?.ok_or_else(|| Error::no_such_job(&global.state, job))
+async fn open_for(global: &Global, job: &str) -> Result<State, Error> {
+    global.open_existing().await?.ok_or_else(|| Error::no_such_job(&global.place(), job))
 }

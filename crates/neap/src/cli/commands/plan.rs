@@ -39,7 +39,7 @@ struct Report {
 pub(in crate::cli) async fn plan(global: &Global, args: PlanArgs) -> Result<Exit, Error> {
     let (job, cluster) = (job_flags::planned_job(global, &args)?, global.cluster()?);
     let cluster = cluster.with_pool_for(args.job.workers);
-    let state = State::open_existing(&global.state)?;
+    let state = global.open_existing().await?;
     let pools = pools_in_force(&cluster, state.as_ref(), &args).await?;
     let capacity = Capacity::new(&pools, &cluster.offerings, None);
     let work = ReadyWork::of(&job.spec, state.as_ref(), &capacity).await;
@@ -64,7 +64,9 @@ async fn pools_in_force(
     let mut pools = cluster.pools.clone();
     if let Some(state) = state {
         warn_of_another_cluster(state, cluster).await;
-        pools = state.stored().pools(&pools).await.map_err(Error::failed)?;
+    }
+    if let Some(backend) = state.and_then(|state| state.backend.as_ref()) {
+        pools = backend.stored().pools(&pools).await.map_err(Error::failed)?;
     }
     args.job.workers.and(cluster.workers_note()).inspect(|note| say(format_args!("{note}")));
     let asked = [args.job.workers];

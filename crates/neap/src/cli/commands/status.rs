@@ -1,6 +1,6 @@
 //! `neap status`.
 
-use std::{io::Write, path::Path};
+use std::io::Write;
 
 use indicatif::HumanCount;
 use neap_scheduler::{JobStatus, RowCounts, TaskCounts};
@@ -10,25 +10,25 @@ use crate::{
         args::Global,
         display::{
             date, failures, length_of_time, money, print, print_json, printable, stage_reasons,
-            state_flag, table,
+            table,
         },
     },
     error::{Error, Exit},
     jobs,
-    state::State,
+    state::Place,
 };
 
 pub(in crate::cli) async fn status(global: &Global, job: Option<String>) -> Result<Exit, Error> {
-    let statuses = match State::open_existing(&global.state)? {
+    let statuses = match global.open_existing().await? {
         Some(state) => jobs::statuses(&state, job.as_deref()).await?,
         None => Vec::new(),
     };
     match (job, statuses.first()) {
-        (Some(job), None) => Err(Error::no_such_job(&global.state, &job)),
+        (Some(job), None) => Err(Error::no_such_job(&global.place(), &job)),
         (Some(_), Some(status)) if global.json => print_json(status),
-        (Some(_), Some(status)) => print(|out| show_job(out, status, &global.state)),
+        (Some(_), Some(status)) => print(|out| show_job(out, status, &global.place())),
         (None, _) if global.json => print_json(&serde_json::json!({ "jobs": statuses })),
-        (None, None) => print(|out| writeln!(out, "no jobs in {}", global.state.display())),
+        (None, None) => print(|out| writeln!(out, "no jobs in {}", global.place())),
         (None, Some(_)) => print(|out| list_jobs(out, &statuses)),
     }
 }
@@ -76,7 +76,7 @@ fn list_jobs(out: &mut dyn Write, statuses: &[JobStatus]) -> std::io::Result<()>
     writeln!(out, "{}", table(headings, lines))
 }
 
-fn show_job(out: &mut dyn Write, status: &JobStatus, folder: &Path) -> std::io::Result<()> {
+fn show_job(out: &mut dyn Write, status: &JobStatus, place: &Place) -> std::io::Result<()> {
     let took = took(status).map(|took| format!(", took {took}")).unwrap_or_default();
     let JobStatus { job, name, state, .. } = status;
     let (name, submitted) = (printable(name), date(status.submitted));
@@ -109,7 +109,7 @@ fn show_job(out: &mut dyn Write, status: &JobStatus, folder: &Path) -> std::io::
         writeln!(out, "\nspent: {spend}, {}", money::ESTIMATE)?;
     }
     if status.over_budget {
-        writeln!(out, "{}", money::over_budget(status, &state_flag(folder)))?;
+        writeln!(out, "{}", money::over_budget(status, &place.flag()))?;
     }
     failures(status).try_for_each(|failure| writeln!(out, "\n{failure}"))
 }

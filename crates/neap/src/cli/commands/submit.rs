@@ -9,9 +9,9 @@ use super::{job, open_for, wait};
 use crate::{
     cli::{
         args::{Global, RetryArgs, SubmitArgs},
-        display::{awaited, print, print_json, printable, say, state_flag},
+        display::{awaited, print, print_json, printable, say},
         job_flags,
-        programs::{MissingProgram, missing_programs},
+        programs::check_programs,
     },
     election::{has_standby, identify},
     error::{Error, Exit},
@@ -22,20 +22,12 @@ use crate::{
 pub(in crate::cli) async fn submit(global: &Global, args: SubmitArgs) -> Result<Exit, Error> {
     let job = job_flags::run_job(global, &args.run)?;
     let cluster = global.cluster()?;
-    for MissingProgram { error, depends_on_path } in missing_programs(&job.spec) {
-        if !depends_on_path {
-            return Err(job.locate(error));
-        }
-        let cause = printable(&error.message);
-        say(format_args!(
-            "warning: {cause}\n  the job is submitted, since its workers may have another PATH"
-        ));
-    }
+    check_programs(&job, true)?;
     if args.run.job.workers.is_some() {
         say(format_args!("note: --workers is left out; a submitted job gets the controller's"));
     }
-    let state = State::open(&global.state)?;
-    job.ship(&state.folder)?;
+    let state = global.open(&cluster).await?;
+    job.ship(&state, cluster.artifacts.as_deref()).await?;
     let secrets = Environment(env::vars_os().collect()).only(job.spec.secrets());
     let request =
         jobs::standing_request(Given::Job(job.spec.clone()), args.key.as_deref(), secrets);
@@ -46,7 +38,7 @@ pub(in crate::cli) async fn submit(global: &Global, args: SubmitArgs) -> Result<
 
 pub(in crate::cli) async fn retry(global: &Global, args: RetryArgs) -> Result<Exit, Error> {
     let cluster = global.cluster()?;
-    let state = open_for(global, &args.job)?;
+    let state = open_for(global, &args.job).await?;
     let (job, secrets) = jobs::secrets_at_hand(&state, &args.job).await?;
     if !has_service(&state).await? {
         return job::attend(global, &state, cluster, Given::Retry(job), args.workers).await;
@@ -70,7 +62,7 @@ async fn hand_back(
     waits: bool,
 ) -> Result<Exit, Error> {
     let JobStatus { job, name, .. } = &first.status;
-    let (name, flag) = (printable(name), state_flag(&global.state));
+    let (name, flag) = (printable(name), global.place().flag());
     let what = match first.attached {
         Attached::New => "is submitted".to_owned(),
         Attached::Resumed => "goes on with what is missing".to_owned(),

@@ -6,14 +6,14 @@ use super::open_for;
 use crate::{
     cli::{
         args::{Global, UpdateArgs},
-        display::{awaited, date, money, print, print_json, printable, say, state_flag},
+        display::{awaited, date, money, print, print_json, printable, say},
     },
     error::{Error, Exit},
     jobs,
 };
 
 pub(in crate::cli) async fn update(global: &Global, args: UpdateArgs) -> Result<Exit, Error> {
-    let (state, changes) = (open_for(global, &args.job)?, args.changes());
+    let (state, changes) = (open_for(global, &args.job).await?, args.changes());
     let status = awaited(jobs::update(&state, &args.job, &changes)).await?;
     let JobStatus { job, name, spent, .. } = &status;
     if changes.iter().any(|it| matches!(it, Change::Budget(Some(budget)) if budget <= spent)) {
@@ -21,7 +21,7 @@ pub(in crate::cli) async fn update(global: &Global, args: UpdateArgs) -> Result<
             "warning: that is used up already, since a budget includes what is spent"
         ));
     } else if status.state != JobState::Running && !(status.standing && status.ended.is_none()) {
-        let flag = state_flag(&global.state);
+        let flag = global.place().flag();
         say(format_args!("the job's own command resumes it, and so does `neap retry {job}{flag}`"));
     }
     if global.json {

@@ -19,7 +19,7 @@ use crate::{
 };
 
 pub(in crate::cli) async fn wait(global: &Global, args: WaitArgs) -> Result<Exit, Error> {
-    let state = open_for(global, &args.job)?;
+    let state = open_for(global, &args.job).await?;
     let (job, secrets) = jobs::secrets_at_hand(&state, &args.job).await?;
     follow(global, Watch { state: &state, job: &job, secrets: &secrets }, None, args.timeout).await
 }
@@ -66,7 +66,7 @@ pub(super) async fn follow(
             printable(&format!("{cause}; job {job} ({name}) is left as it is: {why}"))
         ));
     } else {
-        summarize(&status, age, &global.state, Resume::Retry);
+        summarize(&status, age, &global.place(), Resume::Retry);
     }
     if global.json {
         print_json(&status)?;

@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub(in crate::cli) async fn why(global: &Global, job: String) -> Result<Exit, Error> {
-    let status = jobs::status(&open_for(global, &job)?, &job).await?;
+    let status = jobs::status(&open_for(global, &job).await?, &job).await?;
     let JobStatus { job, name, state, why, stages, .. } = &status;
     if global.json {
         let stages = stages.iter().map(|it| {

@@ -2,6 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
+use neap_protocol::Role;
 use neap_scheduler::Room;
 use neap_types::Resources;
 use neap_worker::{Departure, Gpus, Milestone, Slots, SlotsSetup, Worker};
@@ -15,7 +16,6 @@ use crate::{
     cluster::{ALONE_LIMIT, this_machine},
     error::{Error, Exit},
     random,
-    state::State,
 };
 
 /// The folder of the state where launched workers, which share a host, claim its GPUs.
@@ -33,11 +33,10 @@ pub(in crate::cli) fn worker(global: &Global, args: WorkerArgs) -> Result<Exit, 
 async fn work(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
     let mut interrupts = Interrupts::listen().map_err(Error::failed)?;
     let is_launched = args.machine.is_some();
-    let state = if is_launched { State::open_existing(&global.state)? } else { None };
-    let state = match state {
-        Some(state) => state,
-        None if is_launched => return Err(Error::failure("the state folder is gone")),
-        None => State::open(&global.state)?,
+    let access = global.access(Role::Worker);
+    let state = match is_launched {
+        true => access.open_existing().await?.ok_or(Error::failure("the state is gone"))?,
+        false => access.open().await?,
     };
     let gpus = Gpus::detect();
     let resources = match args.resources {
@@ -48,7 +47,8 @@ async fn work(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
             offer.unwrap_or_default().or(&machine)
         }
     };
-    let gpu_locks = is_launched.then(|| state.folder.join(GPU_LOCKS));
+    let gpu_locks =
+        state.backend.as_ref().filter(|_| is_launched).map(|it| it.folder.join(GPU_LOCKS));
     let stateful = global.functions.0.iter().filter(|(_, function)| function.has_state);
     let slots = Slots::new(SlotsSetup {
         program: std::env::current_exe().map_err(Error::failed)?,
@@ -58,6 +58,7 @@ async fn work(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
         gpus: gpus.offering(resources.get("gpu"), gpu_locks.as_deref()),
         stateful: stateful.map(|(name, _)| name.clone()).collect(),
         may_decline: !is_launched,
+        shelves: state.shelves(),
     });
     let slots = Arc::new(slots.map_err(Error::failed)?);
     let worker = Worker {
@@ -69,13 +70,10 @@ async fn work(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
         alone_limit: is_launched.then_some(args.alone_limit.unwrap_or(ALONE_LIMIT)),
     };
     say(format_args!(
-        "worker {} offers {}, and is waiting for the controller of {}",
-        worker.agent,
-        worker.resources,
-        state.folder.display()
+        "worker {} offers {}, and is waiting for the controller of the state {}",
+        worker.agent, worker.resources, state.place
     ));
-    let locator = Arc::new(state.discovery(&state.credentials.worker));
-    let departure = worker.run(locator, slots.clone(), interrupts.next(), announce).await;
+    let departure = worker.run(state.seeker, slots.clone(), interrupts.next(), announce).await;
     slots.close().await;
     match departure {
         Departure::Dismissed | Departure::ShutDown => {

@@ -1,12 +1,13 @@
 //! The closing words on a job.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use console::style;
 use indicatif::HumanCount;
 use neap_scheduler::{JobState, JobStatus};
 
 use super::{counted, date, length_of_time, money, printable, say};
+use crate::state::Place;
 
 /// What the user is told to do to go on with an unfinished job.
 #[derive(Clone, Copy)]
@@ -18,7 +19,7 @@ pub(in crate::cli) enum Resume {
 pub(in crate::cli) fn summarize(
     status: &JobStatus,
     elapsed: Duration,
-    state: &Path,
+    state: &Place,
     resume: Resume,
 ) {
     let JobStatus { job, name, tasks, rows, .. } = status;
@@ -50,7 +51,7 @@ pub(in crate::cli) fn summarize(
     if let Some(deadline) = status.deadline.filter(|_| status.late) {
         say(format_args!("warning: it has missed its deadline, {}", date(deadline)));
     }
-    let flag = state_flag(state);
+    let flag = state.flag();
     let resume = match resume {
         Resume::SameCommand => "the same command resumes the job".to_owned(),
         Resume::Retry => format!("`neap retry {job}{flag}` runs what is missing"),
@@ -79,10 +80,6 @@ pub(in crate::cli) fn committed(JobStatus { tasks, .. }: &JobStatus) -> String {
 }
 
 /// What a suggested command needs to reach the same state.
-pub(in crate::cli) fn state_flag(state: &Path) -> String {
-    if state == Path::new(".neap") { String::new() } else { format!(" --state {state:?}") }
-}
-
 /// Each failed stage's cause, with the end of the log under it.
 pub(in crate::cli) fn failures(status: &JobStatus) -> impl Iterator<Item = String> {
     status.stages.iter().filter_map(|stage| {

@@ -3,14 +3,13 @@
 mod standby;
 mod succession;
 
-use std::net::SocketAddr;
-
 use super::{display::say, interrupts::Interrupts};
 use crate::{
     cluster::Cluster,
-    election::{self, has_standby},
+    election::has_standby,
     error::Error,
     host::{Host, Role, Upset},
+    port::Port,
     state::State,
 };
 pub(super) use succession::successor;
@@ -18,8 +17,7 @@ pub(super) use succession::successor;
 pub(super) struct Service {
     pub(super) state: State,
     pub(super) cluster: Cluster,
-    /// With port 0, each term has a port of its own.
-    pub(super) listen: SocketAddr,
+    pub(super) port: Port,
 }
 
 /// What a service did before it was told to stop.
@@ -35,22 +33,22 @@ impl Service {
     /// Returns after a signal. A second one cuts the shutdown short, and leaves the workers to end
     /// themselves.
     pub(super) async fn run(&self, interrupts: &mut Interrupts) -> Result<Tenure, Error> {
-        let Self { state, cluster, listen } = self;
+        let Self { state, cluster, port } = self;
+        let backend = state.backend()?;
         let mut tenure = Tenure::default();
-        standby::check_port(state, *listen).await?;
+        standby::announce(state, port).await?;
         loop {
             let office = tokio::select! {
                 biased;
                 () = interrupts.next() => return Ok(tenure),
-                won = standby::stand_by(state, *listen) => won?,
+                won = standby::stand_by(state, port) => won?,
             };
-            let (term, address) = (office.leadership.term(), office.listener.local_addr());
-            let host = match Host::start(state, cluster, Role::Service, office).await {
+            let (term, address) = (office.leadership.term(), office.address.url());
+            let host = match Host::start(backend, cluster, Role::Service, office).await {
                 Ok(host) => host,
                 Err(Upset::Broken(error)) => return Err(error),
                 Err(Upset::Deposed | Upset::AskedToStepDown) => continue,
             };
-            let address = election::url(address.map_err(Error::failed)?);
             say(format_args!("leading at {address} in term {term}"));
             tenure.terms.push(term);
 
@@ -67,10 +65,14 @@ impl Service {
                         successor(state, term).await;
                     }
                 }
+                Some(Upset::Deposed) if host.is_remote() => {
+                    say(format_args!("lost the lead of term {term}"));
+                    host.abandon().await;
+                }
                 Some(Upset::Deposed) => {
                     say(format_args!("lost the lead of term {term}"));
                     let machines = host.resign().await;
-                    if let Err(error) = state.ledger().await {
+                    if let Err(error) = backend.ledger().await {
                         // No controller can come for the machines of a state that is gone.
                         machines.end().await;
                         return Err(error);

@@ -1,78 +1,87 @@
 //! Waiting for the lead.
 
-use std::{convert::Infallible, future::pending, io::ErrorKind, net::SocketAddr, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
 use futures::future::try_join;
-use neap_coordination::Coordinator;
 use neap_protocol::{Identity, Manage};
 use neap_types::Term;
-use tokio::{
-    net::TcpListener,
-    time::{Instant, sleep},
-};
+use tokio::time::sleep;
 
 use crate::{
     cli::display::say,
-    election::{
-        Office, RETRY_PAUSE, cannot_listen, has_standby, identify, leader, standby_seat, url,
-    },
+    election::{NOTICE_LEAD, Office, RETRY_PAUSE, has_standby, identify, leader, standby_seat},
     error::Error,
-    state::State,
+    port::Port,
+    state::{Backend, State},
 };
 
-/// A command that hosts the controller is found within this. Its jobs run meanwhile.
+/// A command that hosts the controller is asked again after this. Its jobs run meanwhile.
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
-/// A predecessor that is killed frees its port and its seat at about the same time.
-const PORT_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Refuses an address that would fail on the day when it is needed.
-pub(super) async fn check_port(state: &State, listen: SocketAddr) -> Result<(), Error> {
-    let is_leaders = async || Ok(leader(state).await?.is_some_and(|it| it.address == url(listen)));
-    if is_leaders().await? {
-        return Ok(());
+/// Refuses an address that would fail on the day when it is needed, and makes a good one known.
+pub(super) async fn announce(state: &State, port: &Port) -> Result<(), Error> {
+    let backend = state.backend()?;
+    let candidacy = port.candidacy(backend).await?;
+    let address = candidacy.address.to_string();
+    let is_leaders =
+        async || Ok::<_, Error>(leader(state).await?.is_some_and(|it| it.address == address));
+    // It may have come to lead during the check.
+    if !is_leaders().await?
+        && let Err(error) = candidacy.check().await
+        && !is_leaders().await?
+    {
+        return Err(error);
     }
-    match bind(listen).await {
-        // It may have come to lead in the meantime.
-        Err(error) => is_leaders().await.and_then(|it| if it { Ok(()) } else { Err(error) }),
-        Ok(_) => Ok(()),
+    if candidacy.is_fixed() {
+        backend.register(&candidacy.address).await?;
     }
+    if !candidacy.address.is_loopback() {
+        say(format_args!(
+            "note: `neap token worker` prints the file that `neap worker --join` takes"
+        ));
+        if backend.shared_artifacts(None).await?.is_none() {
+            say(format_args!(
+                "warning: logs and shipped files stay on the leader's machine, where a standby \
+                 cannot reach them: name a bucket or a shared folder as `artifacts` in the cluster file"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Waits until this process leads. A command that hosts the controller is asked to make way.
-pub(super) async fn stand_by(state: &State, listen: SocketAddr) -> Result<Office, Error> {
-    // A fixed port may be the leader's too, so it can only be taken after the seat.
-    let early = if listen.port() == 0 { Some(bind(listen).await?) } else { None };
-    let address = early.as_ref().map_or(Ok(listen), TcpListener::local_addr);
-    let (address, cluster) = (url(address.map_err(Error::failed)?), state.cluster());
-    let campaign = state.coordinator.campaign(&cluster, &address);
+pub(super) async fn stand_by(state: &State, port: &Port) -> Result<Office, Error> {
+    let backend = state.backend()?;
+    let candidacy = port.candidacy(backend).await?;
+    let (address, cluster) = (candidacy.address.to_string(), backend.cluster());
+    let campaign = backend.coordinator.campaign(&cluster, &address);
     let meanwhile = async {
         let rival = loop {
             // Its own notice is up a moment before its campaign says so.
             let seen = leader(state).await?;
-            sleep(RETRY_PAUSE).await;
+            let may_be_own =
+                backend.is_remote() && seen.as_ref().is_some_and(|it| it.address == address);
+            sleep(if may_be_own { NOTICE_LEAD } else { RETRY_PAUSE }).await;
             if let Some(rival) = seen {
                 break rival.term;
             }
         };
-        try_join(hold_standby_seat(state, &address), depose_commands(state, rival)).await
+        try_join(hold_standby_seat(backend, &address), depose_commands(state, rival)).await
     };
     let leadership = tokio::select! {
         biased;
         won = campaign => won.map_err(Error::failed)?,
         Err(error) = meanwhile => return Err(error),
     };
-    let listener = match early {
-        Some(listener) => listener,
-        None => bind(listen).await?,
-    };
-    Ok(Office { leadership, listener })
+    candidacy.take_office(leadership).await
 }
 
 /// Lets others know that a service stands by, for as long as this is awaited.
-async fn hold_standby_seat(state: &State, address: &str) -> Result<Infallible, Error> {
-    let won = state.coordinator.campaign(&standby_seat(state), address).await;
-    let _held = won.map_err(Error::failed)?;
-    pending().await
+async fn hold_standby_seat(backend: &Backend, address: &str) -> Result<Infallible, Error> {
+    loop {
+        let won = backend.coordinator.campaign(&standby_seat(backend), address).await;
+        won.map_err(Error::failed)?.lost().await;
+    }
 }
 
 async fn depose_commands(state: &State, rival: Term) -> Result<Infallible, Error> {
@@ -81,35 +90,20 @@ async fn depose_commands(state: &State, rival: Term) -> Result<Infallible, Error
         sleep(RETRY_PAUSE).await;
     }
     say(format_args!("standing by: another controller leads in term {rival}"));
-    let mut service = None;
+    let backend = state.backend()?;
     loop {
-        if leader(state).await?.map(|leader| leader.term) != service {
-            match identify(state).await {
-                Some(Identity { term, is_service: true }) => service = Some(term),
-                Some(Identity { term, is_service: false }) => {
-                    state.ask(|api| async move { api.manage(Manage::StepDown(term)).await }).await;
-                }
-                None => {}
+        let seen = leader(state).await?;
+        let identity = if seen.is_some() { identify(state).await } else { None };
+        match identity {
+            Some(Identity { term, is_service: false }) => {
+                state.ask(|api| async move { api.manage(Manage::StepDown(term)).await }).await;
             }
+            Some(Identity { is_service: true, .. }) => {
+                let (cluster, known) = (backend.cluster(), seen.as_ref());
+                backend.coordinator.watch(&cluster, known).await.map_err(Error::failed)?;
+            }
+            None => {}
         }
-        sleep(LOOK_INTERVAL).await;
-    }
-}
-
-async fn bind(listen: SocketAddr) -> Result<TcpListener, Error> {
-    let deadline = Instant::now() + PORT_PATIENCE;
-    loop {
-        match TcpListener::bind(listen).await {
-            Err(error) if error.kind() == ErrorKind::AddrInUse && Instant::now() < deadline => {
-                sleep(RETRY_PAUSE).await;
-            }
-            bound => {
-                let refuse = |error| {
-                    let cause = cannot_listen(listen, &error);
-                    Error::refused(format!("{cause}; give --listen another port, or leave it out"))
-                };
-                return bound.map_err(refuse);
-            }
-        }
+        sleep(backend.patience(LOOK_INTERVAL)).await;
     }
 }

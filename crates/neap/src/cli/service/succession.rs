@@ -10,6 +10,7 @@ use crate::{
     cli::display::say,
     election::{RETRY_PAUSE, STANDBY_PATIENCE, campaign, has_standby, identify, leader},
     host::Host,
+    port::Port,
     state::State,
 };
 
@@ -20,7 +21,7 @@ const TAKEOVER: Duration = Duration::from_secs(10);
 
 /// The controller of a later term than `term`, once it answers; `None` if none is coming.
 pub(in crate::cli) async fn successor(state: &State, term: Term) -> Option<Identity> {
-    let started = Instant::now();
+    let (started, backend) = (Instant::now(), state.backend.as_ref()?);
     loop {
         if let Some(identity) = identify(state).await.filter(|it| it.term > term) {
             return Some(identity);
@@ -30,7 +31,7 @@ pub(in crate::cli) async fn successor(state: &State, term: Term) -> Option<Ident
             () if has_standby(state).await.ok()? => STANDBY_PATIENCE,
             () => VACANCY,
         };
-        if started.elapsed() > patience {
+        if started.elapsed() > backend.patience(patience) {
             return None;
         }
         sleep(RETRY_PAUSE).await;
@@ -44,13 +45,16 @@ pub(super) async fn leave(state: &State, host: Host, term: Term) -> bool {
     // The seat is held meanwhile, or the machines of a latecomer would be ended too.
     let seat = match successor(state, term).await {
         Some(_) => Ok(None),
-        None => campaign(state).await,
+        None => campaign(state, &Port::default()).await,
     };
     if let Ok(None) = seat {
         say(format_args!("workers: left to the next controller"));
         return true;
     }
     machines.end().await;
+    if let Ok(Some(office)) = seat {
+        office.leadership.resign().await;
+    }
     say(format_args!("workers: the launched ones have ended"));
     false
 }
