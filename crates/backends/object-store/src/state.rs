@@ -18,7 +18,7 @@ use crate::{
     election::{Election, Timing},
     log::Log,
     names::{key_for, unique_id},
-    probe::{ProbeError, check_access, probe},
+    probe::{ProbeError, probe},
     requests::Requests,
 };
 
@@ -55,11 +55,6 @@ impl BucketState {
     /// deletes. It ends within 10 s, and any number may run at once.
     pub async fn probe(&self) -> Result<(), ProbeError> {
         probe(&self.requests, &self.prefix.clone().join("probes").join(unique_id())).await
-    }
-
-    /// Checks that the bucket is there and may be listed. A read takes a missing one for an empty one.
-    pub async fn check_access(&self) -> Result<(), object_store::Error> {
-        check_access(&self.requests, &self.prefix.clone().join("leases")).await
     }
 
     fn log(&self, name: &LogName) -> Arc<Log> {

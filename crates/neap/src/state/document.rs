@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use neap_storage::{LogName, Storage, StorageError, Version};
+use neap_storage::{Contents, LogName, Storage, StorageError, Version};
 use neap_types::describe;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep};
@@ -64,12 +64,15 @@ impl<'a> Document<'a> {
     async fn load<T: DeserializeOwned>(&self) -> Result<(Option<T>, Version), Error> {
         let contents = self.storage.load(&self.log).await;
         let contents = contents.map_err(|error| self.unusable(&describe(&error)))?;
-        let value = contents.records.last().map(|it| serde_json::from_slice(it)).transpose();
-        let damaged = |_| self.unusable("it is damaged, or from a newer version of Neap");
-        Ok((value.map_err(damaged)?, contents.version()))
+        Ok((self.value_in(&contents)?, contents.version()))
     }
 
-    fn unusable(&self, cause: &str) -> Error {
+    pub(super) fn value_in<T: DeserializeOwned>(&self, log: &Contents) -> Result<Option<T>, Error> {
+        let value = log.records.last().map(|it| serde_json::from_slice(it)).transpose();
+        value.map_err(|_| self.unusable("it is damaged, or from a newer version of Neap"))
+    }
+
+fn unusable(&self, cause: &str) -> Error {
         Error::refused(format!("cannot use the state's `{}`: {cause}", self.log))
     }
 }

@@ -1,7 +1,8 @@
 //! Opening a state in etcd or in a bucket.
 
 use std::{
-    env, fs::DirBuilder, os::unix::fs::DirBuilderExt, path::PathBuf, sync::Arc, time::Duration,
+    env,
+    error::Error as _, fs::DirBuilder, os::unix::fs::DirBuilderExt, path::PathBuf, sync::Arc, time::Duration,
 };
 
 use neap_coordination::Coordinator;
@@ -45,12 +46,11 @@ async fn in_bucket(url: &str, creates: bool, notes: Notes) -> Result<Option<Back
     let bucket = Bucket::open_without_retries(url)?;
     let refuse = |why: String| Error::refused(format!("cannot keep the state in {bucket}: {why}"));
     let state = BucketState::new(bucket.store().clone(), bucket.path().clone());
-    let known = Document::new(&state, CREDENTIALS).read::<Credentials>().await;
-    // Only a listing tells a missing bucket from a missing state, and a failed one explains best.
-    if !matches!(known, Ok(Some(_))) {
-        state.check_access().await.map_err(|error| refuse(bucket.explain(&error)))?;
-    }
-    let known = known?;
+    let contents = state.load(&CREDENTIALS.into()).await.map_err(|error| {
+        let cause = error.source().and_then(|cause| cause.downcast_ref());
+        refuse(cause.map_or_else(|| describe(&error), |cause| bucket.explain(cause)))
+    })?;
+    let known = Document::new(&state, CREDENTIALS).value_in(&contents)?;
     if creates {
         state.probe().await.map_err(|error| match error {
             ProbeError::Store(error) => refuse(bucket.explain(&error)),
