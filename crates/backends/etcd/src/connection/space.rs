@@ -47,6 +47,8 @@ struct Known {
     /// How large the database was when it was last full.
     full_bytes: Option<i64>,
     checked_revision: i64,
+    /// A recovery compacted the history, and failed before it had defragmented every member.
+    is_fragmented: bool,
 }
 
 impl Connection {
@@ -109,8 +111,10 @@ impl Connection {
         }
         let (answering, full_bytes) = self.survey().await;
         let newest = self.read(Pace::QUICK, &self.root, GetOptions::new()).await?.revision;
+        let physical = CompactionOptions::new().with_physical();
+        known.is_fragmented |= self.compact_history(newest, physical).await?;
         // With no new history there is nothing to gain, and defragmenting stalls every reader.
-        if !self.compact_history(newest, CompactionOptions::new().with_physical()).await? {
+        if !known.is_fragmented {
             return Ok(false);
         }
         tracing::warn!("etcd is full; its history was compacted, and it will be defragmented");
@@ -119,6 +123,7 @@ impl Connection {
             let defragment = |it: Arc<Client>| async move { it.maintenance_client().defragment().await };
             within(CHORE_TIME_MAX, member.ask(defragment)).await?;
         }
+        known.is_fragmented = false;
         let (_, bytes) = self.survey().await;
         if bytes >= full_bytes - full_bytes / 10 {
             return Ok(false);

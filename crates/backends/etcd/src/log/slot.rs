@@ -2,11 +2,12 @@
 //!
 //! Segments come first, and mean nothing until one transaction stores the entry that names them.
 
+use std::sync::Arc;
+
 use etcd_client::{
     Client, Compare, DeleteOptions, GetOptions, KeyValue, Txn, TxnOp, TxnOpResponse, TxnResponse,
 };
 use neap_storage::StorageError;
-use std::sync::Arc;
 
 use super::{
     Log, Series,
