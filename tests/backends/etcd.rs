@@ -1,1 +1,10 @@
-//! etcd.
+//! The etcd backend against real servers on loopback.
+
+mod etcd {
+    mod access;
+    mod conformance;
+    mod keys;
+    mod outages;
+    mod space;
+    mod support;
+}

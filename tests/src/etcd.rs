@@ -100,7 +100,11 @@ impl EtcdCluster {
                 ("ETCDCTL_PASSWORD", PASSWORD.into()),
             ],
             Access::ClientCertificate => {
-                vec![("ETCDCTL_CACERT", authority), ("ETCDCTL_CERT", certificate), ("ETCDCTL_KEY", key)]
+                vec![
+                    ("ETCDCTL_CACERT", authority),
+                    ("ETCDCTL_CERT", certificate),
+                    ("ETCDCTL_KEY", key),
+                ]
             }
         }
     }
@@ -135,7 +139,8 @@ impl EtcdCluster {
         self.wait_until_healthy();
         let leads = |member: &Member| {
             let status = self.try_etcdctl([member], ["endpoint", "status", "-w", "json"]);
-            let status: Value = serde_json::from_str(&status.expect("no status")).expect("not JSON");
+            let status: Value =
+                serde_json::from_str(&status.expect("no status")).expect("not JSON");
             status[0]["Status"]["leader"] == status[0]["Status"]["header"]["member_id"]
         };
         let index = self.members.iter().position(|member| member.is_awake() && leads(member));

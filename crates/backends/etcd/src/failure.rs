@@ -50,7 +50,10 @@ impl Failure {
     /// Whether another member would say the same.
     pub(crate) fn is_verdict(&self) -> bool {
         use Kind::*;
-        !matches!(self.kind, Unreachable | Tls | Dropped | NoQuorum | Stalled | Foreign | TokenExpired)
+        !matches!(
+            self.kind,
+            Unreachable | Tls | Dropped | NoQuorum | Stalled | Foreign | TokenExpired
+        )
     }
 
     /// Whether it may pass with nobody acting.

@@ -63,6 +63,7 @@ pub(super) fn for_outage(options: &EtcdOptions, failures: Vec<Option<Failure>>) 
         (Kind::Unreachable, "check the hosts and ports, and that more than half of its members run")
     };
     let causes = options.url.endpoints.iter().zip(&failures);
-    let causes: Vec<_> = causes.map(|(endpoint, failure)| format!("{endpoint} ({failure})")).collect();
+    let causes: Vec<_> =
+        causes.map(|(endpoint, failure)| format!("{endpoint} ({failure})")).collect();
     Failure::new(kind, format!("cannot reach etcd at {}; {remedy}", causes.join(", ")))
 }

@@ -54,7 +54,8 @@ struct Known {
 impl Connection {
     /// Starts a check in the background, if one is due.
     pub(super) fn note_written(self: &Arc<Self>, bytes: usize) {
-        let (weight, countdown) = (bytes as i64 + WRITE_OVERHEAD_BYTES, &self.space.bytes_until_check);
+        let (weight, countdown) =
+            (bytes as i64 + WRITE_OVERHEAD_BYTES, &self.space.bytes_until_check);
         if self.options.compacts_history && countdown.fetch_sub(weight, Relaxed) < weight {
             countdown.store(DEFAULT_QUOTA_BYTES / CHECKS_PER_QUOTA, Relaxed);
             let connection = self.clone();
@@ -81,7 +82,9 @@ impl Connection {
                 tracing::debug!("cannot make room in etcd: {failure}");
                 Ok(false)
             }
-            _ => Err(Failure::new(Kind::Stalled, "etcd is full, and is being compacted; try later")),
+            _ => {
+                Err(Failure::new(Kind::Stalled, "etcd is full, and is being compacted; try later"))
+            }
         }
     }
 
@@ -120,7 +123,8 @@ impl Connection {
         tracing::warn!("etcd is full; its history was compacted, and it will be defragmented");
         // One at a time, since a member answers nothing meanwhile.
         for member in answering {
-            let defragment = |it: Arc<Client>| async move { it.maintenance_client().defragment().await };
+            let defragment =
+                |it: Arc<Client>| async move { it.maintenance_client().defragment().await };
             within(CHORE_TIME_MAX, member.ask(defragment)).await?;
         }
         known.is_fragmented = false;

@@ -52,7 +52,11 @@ struct Announcement {
 impl Election {
     pub(crate) fn new(connection: Arc<Connection>, name: &ClusterName) -> Self {
         let prefix = format!("{}elections/{}/", connection.root(), part_for(name.as_str()));
-        Self { connection, leader_key: format!("{prefix}leader"), term_key: format!("{prefix}term") }
+        Self {
+            connection,
+            leader_key: format!("{prefix}leader"),
+            term_key: format!("{prefix}term"),
+        }
     }
 
     pub(crate) async fn look(&self) -> Result<Seat, Failure> {

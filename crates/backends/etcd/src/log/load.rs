@@ -1,4 +1,7 @@
-//! Reads a whole log as it was at one revision of etcd, so that no compaction can leave a gap.
+//! Reads a whole log.
+//!
+//! Entries never change, so any that are found belong to the extent that was read first. Reading at
+//! that extent's revision only keeps a snapshot from deleting them meanwhile.
 
 use bytes::Bytes;
 use etcd_client::{GetOptions, KeyValue};
@@ -17,22 +20,32 @@ use crate::{
 
 /// The largest page is half of the largest reply.
 const PAGE_ENTRIES: u64 = (REPLY_BYTES_MAX / INLINE_BYTES_MAX / 2) as u64;
-/// A load starts again when etcd's history is compacted under it.
-const TRIES_MAX: usize = 5;
+/// Asks etcd for its newest revision, which no compaction of the history takes away.
+const NEWEST: i64 = 0;
 
 impl Log<'_> {
     pub(crate) async fn load(&self) -> Result<Contents, Failure> {
-        for _ in 1..TRIES_MAX {
-            match self.load_once().await {
+        let mut extent = self.extent().await?;
+        loop {
+            match self.contents(&extent).await {
                 Err(failure) if failure.kind == Kind::Compacted => {}
                 result => return result,
             }
+            let failure = match self.contents(&Extent { revision: NEWEST, ..extent }).await {
+                Err(failure) if failure.kind == Kind::Unreadable => failure,
+                result => return result,
+            };
+            // What is missing is damage, unless a newer snapshot has replaced it.
+            let base = extent.base;
+            extent = self.extent().await?;
+            if extent.base == base {
+                return Err(failure);
+            }
         }
-        self.load_once().await
     }
 
-    async fn load_once(&self) -> Result<Contents, Failure> {
-        let Extent { base, head, revision } = self.extent().await?;
+    async fn contents(&self, extent: &Extent) -> Result<Contents, Failure> {
+        let Extent { base, head, revision } = *extent;
         let mut contents = Contents::default();
         if base > 0 {
             let bytes = self.page(Series::Snapshots, base, base, revision).await?.pop();

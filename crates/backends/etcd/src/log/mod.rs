@@ -54,7 +54,8 @@ impl<'a> Log<'a> {
         } else {
             Compare::value(self.head_key(), CompareOp::Equal, encode_number(expected))
         };
-        match self.fill(Slot { series: Series::Records, version, is_open, effects }, record).await? {
+        match self.fill(Slot { series: Series::Records, version, is_open, effects }, record).await?
+        {
             Filled::ByUs => Ok(()),
             Filled::NotByUs => Err(StorageError::Conflict),
             Filled::Unknown => Err(StorageError::OutcomeUnknown(
