@@ -20,6 +20,7 @@ pub struct Error {
 enum Kind {
     Refused,
     Failed,
+    Transient,
     BrokenPipe,
 }
 
@@ -27,6 +28,11 @@ impl Error {
     /// Whether the request itself is wrong, as opposed to a read or write that failed.
     pub fn is_refusal(&self) -> bool {
         self.kind == Kind::Refused
+    }
+
+    /// Whether a bucket could not be reached or was overloaded, so that trying later may help.
+    pub fn is_transient(&self) -> bool {
+        self.kind == Kind::Transient
     }
 
     /// Whether a write failed because its reader had gone.
@@ -40,6 +46,10 @@ impl Error {
 
     pub(crate) fn failed(message: impl Into<String>) -> Self {
         Self { kind: Kind::Failed, message: message.into() }
+    }
+
+    pub(crate) fn transient(message: impl Into<String>) -> Self {
+        Self { kind: Kind::Transient, message: message.into() }
     }
 
     pub(crate) fn io(action: impl Display, cause: &io::Error) -> Self {

@@ -7,6 +7,7 @@ use futures::TryStreamExt;
 use object_store::path::Path as StorePath;
 use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
 
+use super::object::Store;
 use super::{Location, Object, Partition, Stores};
 use crate::{Error, Result, TextOptions};
 
@@ -35,12 +36,13 @@ impl Listing {
             text: TextOptions::default(),
         };
         for input in inputs {
-            if input.local_root.is_none() {
-                listing.stores.add(&input.store.url, input.store.client.clone())?;
+            let store = input.store().map_err(|error| error.at(input))?;
+            if input.local_root.is_none() && store.bucket.is_none() {
+                listing.stores.add(&store.url, store.client.clone())?;
             }
-            let mut files = files_of(input).await.map_err(|error| error.at(input))?;
+            let mut files = files_of(input, &store).await.map_err(|error| error.at(input))?;
             files.sort_by(|a, b| a.location.cmp(&b.location));
-            listing.objects.extend(files.iter().map(|meta| input.store.object(meta)));
+            listing.objects.extend(files.iter().map(|meta| store.object(meta)));
             let partition =
                 |meta: &ObjectMeta| Partition::of(input.root.as_ref(), meta.location.as_ref());
             listing.partitions.extend(files.iter().map(partition));
@@ -65,14 +67,14 @@ impl Listing {
     }
 }
 
-async fn files_of(input: &Location) -> Result<Vec<ObjectMeta>> {
+async fn files_of(input: &Location, store: &Store) -> Result<Vec<ObjectMeta>> {
     let files = match &input.local_root {
-        None => list_remote(input).await?,
+        None => list_remote(input, store).await?,
         Some(root) => match root.metadata() {
-            Ok(found) if found.is_dir() => walk_local(input).await?,
+            Ok(found) if found.is_dir() => walk_local(input, store).await?,
             _ if !input.pattern.is_empty() => Vec::new(),
             Ok(found) if found.is_file() => {
-                vec![input.store.client.head(&input.root).await.map_err(cannot_list)?]
+                vec![store.client.head(&input.root).await.map_err(cannot_list)?]
             }
             Ok(_) => {
                 return Err(Error::refused(
@@ -86,10 +88,10 @@ async fn files_of(input: &Location) -> Result<Vec<ObjectMeta>> {
         },
     };
     if files.is_empty() {
-        let problem = if input.pattern.is_empty() {
-            "the folder holds no data files"
-        } else {
-            "the glob matches no files"
+        let problem = match (input.pattern.is_empty(), &store.bucket) {
+            (true, None) => "the folder holds no data files",
+            (true, Some(_)) => "no such object, and no data files under that prefix",
+            (false, _) => "the glob matches no files",
         };
         return Err(Error::refused(format!(
             "{problem} (names that start with `_` or `.` are left out)"
@@ -99,33 +101,58 @@ async fn files_of(input: &Location) -> Result<Vec<ObjectMeta>> {
 }
 
 /// One flat listing, since every request to a remote store is slow.
-async fn list_remote(input: &Location) -> Result<Vec<ObjectMeta>> {
-    let client = &input.store.client;
-    let mut files: Vec<ObjectMeta> = Vec::new();
-    if !input.root.as_ref().is_empty() {
-        match client.head(&input.root).await {
+async fn list_remote(input: &Location, store: &Store) -> Result<Vec<ObjectMeta>> {
+    let explain = |cause| match &store.bucket {
+        Some(bucket) => bucket.error(&cause),
+        None => cannot_list(cause),
+    };
+    let mut refusal = None;
+    if !input.root.as_ref().is_empty() && input.pattern.is_empty() {
+        match store.client.head(&input.root).await {
             Ok(file) => return Ok(vec![file]),
             Err(object_store::Error::NotFound { .. }) => {}
-            Err(cause) => return Err(cannot_list(cause)),
+            // The listing may be allowed all the same, and if not, its reply says why.
+            Err(cause) => match explain(cause) {
+                error if error.is_refusal() => refusal = Some(error),
+                error => return Err(error),
+            },
         }
     }
-    let mut found = client.list(Some(&input.root));
-    while let Some(file) = found.try_next().await.map_err(cannot_list)? {
+    let (mut found, mut files) = (store.client.list(Some(&input.root)), Vec::new());
+    while let Some(file) = found.try_next().await.map_err(explain)? {
         if input.pattern.takes_file(&below_root(input, &file.location)) {
             files.push(file);
         }
     }
-    Ok(files)
+    drop_folder_markers(input, &mut files);
+    refusal.filter(|_| files.is_empty()).map_or(Ok(files), Err)
+}
+
+/// Consoles and Hadoop store a folder as an empty object, whose last slash a listing does not show.
+fn drop_folder_markers(input: &Location, files: &mut Vec<ObjectMeta>) {
+    let mut folders = HashSet::from([input.root.clone()]);
+    for file in &*files {
+        let mut next = file.location.parent();
+        while let Some(folder) = next.filter(|folder| folders.insert(folder.clone())) {
+            next = folder.parent();
+        }
+    }
+    let has_extension = |path: &StorePath| {
+        path.extension().is_some_and(|it| it.starts_with(|first: char| first.is_ascii_alphabetic()))
+    };
+    files.retain(|ObjectMeta { size, location, .. }| {
+        *size > 0 || (has_extension(location) && !folders.contains(location))
+    });
 }
 
 /// Folder by folder, so that hidden and unmatched folders are never entered. Going deep first makes a
 /// loop of links fail soon.
-async fn walk_local(input: &Location) -> Result<Vec<ObjectMeta>> {
+async fn walk_local(input: &Location, store: &Store) -> Result<Vec<ObjectMeta>> {
     let mut files = Vec::new();
     let mut folders = vec![input.root.clone()];
     while let Some(folder) = folders.pop() {
         let found =
-            input.store.client.list_with_delimiter(Some(&folder)).await.map_err(cannot_list)?;
+            store.client.list_with_delimiter(Some(&folder)).await.map_err(cannot_list)?;
         check_nothing_is_left_out(input, &folder, &found)?;
         let is_taken =
             |file: &ObjectMeta| input.pattern.takes_file(&below_root(input, &file.location));

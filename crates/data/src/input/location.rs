@@ -7,17 +7,21 @@ use std::sync::Arc;
 use object_store::ObjectStore;
 use object_store::path::Path as StorePath;
 
+use super::bucket::{Address, Bucket};
 use super::object::Store;
-use super::paths::{normalize, percent_decode, percent_encode, resolve};
+use super::paths::{normalize, percent_decode, percent_encode, resolve, segments, split_scheme};
 use super::pattern::{Pattern, has_wildcard};
 use crate::{Error, Result};
 
-/// A file, a folder or a glob, on this machine or in a store that the caller brings.
+/// A file, a folder or a glob, on this machine, in a bucket or in a store that the caller brings.
 ///
 /// A local one displays as absolute text that [`Location::parse`] reads back the same from any base.
 #[derive(Debug, Clone)]
 pub struct Location {
-    pub(super) store: Store,
+    /// Of the store's root.
+    store_url: String,
+    /// A bucket's is made when it is listed, so naming one takes no credentials.
+    store: Option<Store>,
     /// All of the path before the first wildcard.
     pub(super) root: StorePath,
     /// The same, for a location on this machine.
@@ -26,7 +30,7 @@ pub struct Location {
 }
 
 impl Location {
-    /// Reads a path, a glob or a `file://` URL. A relative path starts at `base`.
+    /// Reads a path, a glob, a `file://` URL or a bucket's URL. A relative path starts at `base`.
     ///
     /// A name that exists is taken literally even if it holds `*`, `?` or `[`. In a URL those are always
     /// wildcards, unless they are percent-encoded.
@@ -34,31 +38,43 @@ impl Location {
         if text.is_empty() {
             return Err(Error::refused("the path is empty; write `.` for the current folder"));
         }
-        let is_scheme = |scheme: &str| {
-            scheme.starts_with(|first: char| first.is_ascii_alphabetic())
-                && scheme.chars().all(|next| next.is_ascii_alphanumeric() || "+-.".contains(next))
+        let location = match split_scheme(text) {
+            Some(_) if Bucket::is_url(text) => Self::in_bucket(text),
+            Some((_, rest)) => {
+                split_file_url(rest).and_then(|(root, pattern)| Self::local(root.as_ref(), &pattern))
+            }
+            None => {
+                let (root, pattern) = split_path(text, base);
+                Self::local(&root, &pattern)
+            }
         };
-        let split = match text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
-            None => Ok(split_path(text, base)),
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("file") => split_file_url(rest),
-            Some((scheme, _)) => Err(Error::refused(format!(
-                "{scheme}:// is not supported by this build; use a local path or a file:// URL"
-            ))),
-        };
-        split
-            .and_then(|(root, pattern)| Self::local(&root, &pattern))
-            .map_err(|error| error.at(text))
+        location.map_err(|error| error.at(text))
     }
 
     /// A file or folder in any store. `store_url`, such as `s3://bucket`, names the store in the URLs of
     /// its objects.
     pub fn in_store(store_url: &str, store: Arc<dyn ObjectStore>, path: StorePath) -> Self {
+        let store = Store::new(store_url, store);
         Self {
-            store: Store::new(store_url, store),
+            store_url: store.url.clone(),
+            store: Some(store),
             root: path,
             local_root: None,
             pattern: Pattern::default(),
         }
+    }
+
+    fn in_bucket(url: &str) -> Result<Self> {
+        let (mut address, path) = Address::split(url)?;
+        let (root, pattern) = split_url_path(path)?;
+        address.set_path(&root)?;
+        Ok(Self {
+            store_url: address.store_url(),
+            store: None,
+            root: address.path,
+            local_root: None,
+            pattern: Pattern::new(&pattern)?,
+        })
     }
 
     fn local(root: &Path, pattern: &[String]) -> Result<Self> {
@@ -66,12 +82,18 @@ impl Location {
         let root = local_root.to_str().and_then(|text| StorePath::parse(text).ok()).ok_or_else(|| {
             Error::refused("the path holds control characters or is not UTF-8; rename it, or reach it through a link")
         })?;
+        let store = Store::local();
         Ok(Self {
-            store: Store::local(),
+            store_url: store.url.clone(),
+            store: Some(store),
             root,
             local_root: Some(local_root),
             pattern: Pattern::new(pattern)?,
         })
+    }
+
+    pub(super) fn store(&self) -> Result<Store> {
+        self.store.clone().map_or_else(|| Store::of_bucket(&self.store_url), Ok)
     }
 
     /// The absolute path of a local file or folder. A glob has none.
@@ -101,6 +123,25 @@ impl Location {
             },
         )
     }
+
+    /// As [`covers`](Self::covers), for a folder in a bucket. It makes no request.
+    pub fn covers_url(&self, folder: &str) -> bool {
+        let Some(folder) = self.path_in_same_store(folder) else { return false };
+        let part = format!("{folder}/part-00000.parquet");
+        let (part, root): (Vec<_>, Vec<_>) =
+            (segments(&part).collect(), segments(self.root.as_ref()).collect());
+        part.strip_prefix(&root[..]).is_some_and(|below| self.pattern.takes_file(below))
+    }
+
+    /// Whether all of this input is in that folder of a bucket.
+    pub fn is_inside_url(&self, folder: &str) -> bool {
+        self.path_in_same_store(folder).is_some_and(|folder| self.root.prefix_matches(&folder))
+    }
+
+    fn path_in_same_store(&self, url: &str) -> Option<StorePath> {
+        let address = Address::parse(url).ok()?;
+        (address.store_url() == self.store_url).then_some(address.path)
+    }
 }
 
 /// Splits a path into its literal start and the segments from the first wildcard on.
@@ -116,13 +157,17 @@ fn split_path(text: &str, base: &Path) -> (PathBuf, Vec<String>) {
 }
 
 /// The same for what follows `file://`.
-fn split_file_url(rest: &str) -> Result<(PathBuf, Vec<String>)> {
+fn split_file_url(rest: &str) -> Result<(String, Vec<String>)> {
     let path = rest.strip_prefix("localhost").unwrap_or(rest);
     if !path.starts_with('/') {
         return Err(Error::refused(
             "a file URL needs an absolute path, as in file:///data/flights",
         ));
     }
+    split_url_path(path)
+}
+
+fn split_url_path(path: &str) -> Result<(String, Vec<String>)> {
     let mut root = String::from("/");
     let mut segments = segments(path).peekable();
     while let Some(name) = segments.next_if(|name| !has_wildcard(name)) {
@@ -143,11 +188,7 @@ fn split_file_url(rest: &str) -> Result<(PathBuf, Vec<String>)> {
                 .fold(segment.to_owned(), |text, (code, escaped)| text.replace(code, escaped)),
         )
     });
-    Ok((root.into(), pattern.collect::<Result<_>>()?))
-}
-
-fn segments(path: &str) -> impl Iterator<Item = &str> {
-    path.split('/').filter(|name| !matches!(*name, "" | "."))
+    Ok((root, pattern.collect::<Result<_>>()?))
 }
 
 impl fmt::Display for Location {
@@ -157,7 +198,7 @@ impl fmt::Display for Location {
         let mut text = if is_plain {
             format!("/{root}")
         } else {
-            format!("{}{}", self.store.url, percent_encode(root))
+            format!("{}{}", self.store_url, percent_encode(root))
         };
         for segment in self.pattern.segments() {
             if !text.ends_with('/') {
@@ -171,8 +212,8 @@ impl fmt::Display for Location {
 
 impl PartialEq for Location {
     fn eq(&self, other: &Self) -> bool {
-        (&self.store.url, &self.root, &self.pattern)
-            == (&other.store.url, &other.root, &other.pattern)
+        (&self.store_url, &self.root, &self.pattern)
+            == (&other.store_url, &other.root, &other.pattern)
     }
 }
 

@@ -8,7 +8,8 @@ use object_store::path::Path as StorePath;
 use object_store::{ObjectMeta, ObjectStore};
 use serde::{Deserialize, Serialize};
 
-use super::Source;
+use super::bucket::Address;
+use super::{Bucket, Source};
 use super::paths::{percent_decode, percent_encode};
 use crate::{Error, Result};
 
@@ -42,11 +43,19 @@ impl fmt::Display for Object {
 pub(super) struct Store {
     pub(super) url: String,
     pub(super) client: Arc<dyn ObjectStore>,
+    /// Set if Neap has made the client, and so can explain its errors.
+    pub(super) bucket: Option<Bucket>,
 }
 
 impl Store {
     pub(super) fn new(url: &str, client: Arc<dyn ObjectStore>) -> Self {
-        Self { url: if url.ends_with('/') { url.to_owned() } else { format!("{url}/") }, client }
+        let url = if url.ends_with('/') { url.to_owned() } else { format!("{url}/") };
+        Self { url, client, bucket: None }
+    }
+
+    pub(super) fn of_bucket(url: &str) -> Result<Self> {
+        let bucket = Bucket::connect(url, true)?;
+        Ok(Self { url: url.to_owned(), client: bucket.store().clone(), bucket: Some(bucket) })
     }
 
     pub(super) fn local() -> Self {
@@ -67,7 +76,7 @@ pub(super) fn version(meta: &ObjectMeta) -> String {
     }
 }
 
-/// The stores that the caller has brought. Local files need no entry.
+/// The stores that the caller has brought. Local files and buckets need no entry.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Stores(Vec<Store>);
 
@@ -89,7 +98,15 @@ impl Stores {
     pub(crate) fn source(&self, object: &Object) -> Result<Source> {
         let holders = self.0.iter().filter(|store| object.url.starts_with(&store.url));
         let brought = holders.max_by_key(|store| store.url.len());
-        let store = brought.cloned().unwrap_or_else(Store::local);
+        let (store, is_remote) = match brought {
+            Some(store) => (store.clone(), true),
+            None => match Address::split(&object.url) {
+                Ok((bucket, _)) => {
+                    (Store::of_bucket(&bucket.store_url()).map_err(|it| it.at(object))?, true)
+                }
+                Err(_) => (Store::local(), false),
+            },
+        };
         let Some(path) = object.url.strip_prefix(&store.url) else {
             return Err(Error::refused(format!(
                 "{object}: its store is unknown; pass it to `LoaderBuilder::store`"
@@ -99,7 +116,8 @@ impl Stores {
             .map_err(|cause| Error::refused(format!("{object}: not a valid path ({cause})")))?;
         Ok(Source {
             object: object.clone(),
-            is_remote: brought.is_some(),
+            is_remote,
+            bucket: store.bucket,
             client: store.client,
             path,
         })

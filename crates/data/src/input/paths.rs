@@ -1,4 +1,4 @@
-//! Local paths: making them plain, and writing them inside URLs.
+//! Paths: making them plain, and writing them inside URLs.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -19,6 +19,18 @@ pub(super) fn percent_decode(text: &str) -> Result<String> {
     decoded
         .map(String::from)
         .map_err(|_| Error::refused(format!("{text} does not decode to UTF-8")))
+}
+
+/// A URL's scheme, and what follows its `://`.
+pub(super) fn split_scheme(text: &str) -> Option<(&str, &str)> {
+    text.split_once("://").filter(|(scheme, _)| {
+        scheme.starts_with(|first: char| first.is_ascii_alphabetic())
+            && scheme.chars().all(|next| next.is_ascii_alphanumeric() || "+-.".contains(next))
+    })
+}
+
+pub(super) fn segments(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter(|name| !matches!(*name, "" | "."))
 }
 
 /// An absolute path to the same place, free of `.` and `..`. It keeps symbolic links where it can.

@@ -15,7 +15,7 @@ use object_store::{
 };
 use tokio::runtime::Handle;
 
-use super::Object;
+use super::{Bucket, Object};
 use super::object::version;
 use crate::buffers::{Buffers, Scratch};
 use crate::{Error, Result};
@@ -28,10 +28,11 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 #[derive(Debug, Clone)]
 pub(crate) struct Source {
     pub(crate) object: Object,
-    /// Whether the caller brought its store, which may then be slow and need Tokio.
+    /// Whether it is in a bucket or a store that the caller brought, which may be slow and need Tokio.
     pub(crate) is_remote: bool,
     pub(super) client: Arc<dyn ObjectStore>,
     pub(super) path: StorePath,
+    pub(super) bucket: Option<Bucket>,
 }
 
 /// Why a request did not bring all of its bytes.
@@ -117,7 +118,7 @@ impl Source {
 
     async fn get(&self, range: Option<Range<u64>>) -> Result<GetResult, Setback> {
         let options = GetOptions { range: range.map(Into::into), ..GetOptions::default() };
-        match self.client.get_opts(&self.path, options).await {
+        match self.send(options).await.map_err(|error| Setback::Lasting(cannot_read(error)))? {
             Ok(reply) => self.check_version(&reply.meta).map(|()| reply),
             Err(object_store::Error::NotFound { .. }) => Err(Setback::Lasting(Error::failed(
                 "the file was removed after it was listed; keep inputs in place while they are read",
@@ -127,10 +128,27 @@ impl Source {
                 if let Ok(meta) = self.client.head(&self.path).await {
                     self.check_version(&meta)?;
                 }
-                Err(Setback::Passing(cause.to_string()))
+                Err(Setback::Passing(self.explain(&cause)))
             }
-            Err(cause) => Err(Setback::Lasting(cannot_read(cause))),
+            Err(cause) => Err(Setback::Lasting(cannot_read(self.explain(&cause)))),
         }
+    }
+
+    /// Gives the store's answer, or fails if a bucket has been waited for in vain.
+    async fn send(&self, options: GetOptions) -> Result<object_store::Result<GetResult>> {
+        let send = || self.client.get_opts(&self.path, options.clone());
+        let Some(bucket) = &self.bucket else { return Ok(send().await) };
+        Bucket::patiently(|| async {
+            match send().await {
+                Err(cause) if bucket.error(&cause).is_transient() => Err(bucket.error(&cause)),
+                answer => Ok(answer),
+            }
+        })
+        .await
+    }
+
+    fn explain(&self, cause: &object_store::Error) -> String {
+        self.bucket.as_ref().map_or_else(|| cause.to_string(), |bucket| bucket.explain(cause))
     }
 
     fn check_version(&self, meta: &ObjectMeta) -> Result<(), Setback> {

@@ -129,7 +129,7 @@ fn wrong_inputs_are_refused() {
     assert_eq!(open(base, "mixed").unwrap().rows(), 6);
     assert_refused(open(base, "linked"), &["b.parquet", "broken link"]);
     assert!(open(base, "looped").is_err());
-    assert_refused(Location::parse("s3://bucket/key", base), &["s3://", "not supported"]);
+    assert_refused(Location::parse("ftp://host/key", base), &["ftp://", "not supported"]);
     assert_refused(Location::parse("file://relative", base), &["absolute"]);
 
     let select = |columns: &[&str]| open_columns(base, "mixed/a.parquet", columns);
