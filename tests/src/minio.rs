@@ -105,6 +105,7 @@ impl Minio {
             .arg(data)
             .env("MINIO_ROOT_USER", ACCESS_KEY)
             .env("MINIO_ROOT_PASSWORD", SECRET_KEY)
+            .env("MINIO_SITE_REGION", REGION)
             .env("MINIO_BROWSER", "off")
             .env("MINIO_UPDATE", "off")
             .stdin(Stdio::null())

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use neap_data::Location;
+use neap_data::{Bucket, Location};
 use neap_scheduler::{Bundle, JobSpec, SpecError};
 use neap_worker::bundle::{Parcel, Survey};
 
@@ -139,7 +139,7 @@ impl Origin {
 /// A stage that reads another's output waits for it, or it would see a part of it.
 fn link_readers_to_writers(spec: &mut JobSpec) {
     let outputs = spec.outputs().map(|(it, output)| (spec.stages[it].name.clone(), output.into()));
-    let outputs: Vec<(String, PathBuf)> = outputs.collect();
+    let outputs: Vec<(String, String)> = outputs.collect();
     for stage in &mut spec.stages {
         let inputs = stage.data().into_iter().flat_map(|data| &data.inputs);
         let inputs = inputs.flat_map(|input| Location::parse(input, Path::new("/")));
@@ -166,7 +166,11 @@ impl Input {
     }
 
     /// Asks the file system only where the paths leave a doubt, as every pair of stages comes here.
-    fn reads(&self, output: &Path) -> bool {
+    fn reads(&self, output: &str) -> bool {
+        if Bucket::is_url(output) {
+            return self.location.is_inside_url(output) || self.location.covers_url(output);
+        }
+        let output = Path::new(output);
         let Some(paths) = &self.paths else { return self.location.covers(output) };
         paths.iter().any(|path| {
             path.starts_with(output) || (output.starts_with(path) && self.location.covers(output))

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use neap_data::Location;
+use neap_data::{Bucket, Location};
 
 use crate::error::Error;
 
@@ -38,9 +38,11 @@ pub(crate) fn inputs(base: &Path, typed: &[String]) -> Result<Vec<Location>, Err
 }
 
 pub(crate) fn output(base: &Path, typed: &str) -> Result<String, Error> {
-    let refuse = || Error::refused(format!("cannot publish to {typed:?}: give a local folder"));
+    let refuse =
+        || Error::refused(format!("cannot publish to {typed:?}: give a folder, or a bucket's URL"));
     let path = match typed {
         "" => return Err(refuse()),
+        url if Bucket::is_url(url) => return Ok(Bucket::normalize(url)?),
         url if url.contains("://") => {
             Location::parse(url, base)?.local_path().ok_or_else(refuse)?.into()
         }

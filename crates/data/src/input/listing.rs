@@ -151,8 +151,7 @@ async fn walk_local(input: &Location, store: &Store) -> Result<Vec<ObjectMeta>> 
     let mut files = Vec::new();
     let mut folders = vec![input.root.clone()];
     while let Some(folder) = folders.pop() {
-        let found =
-            store.client.list_with_delimiter(Some(&folder)).await.map_err(cannot_list)?;
+        let found = store.client.list_with_delimiter(Some(&folder)).await.map_err(cannot_list)?;
         check_nothing_is_left_out(input, &folder, &found)?;
         let is_taken =
             |file: &ObjectMeta| input.pattern.takes_file(&below_root(input, &file.location));

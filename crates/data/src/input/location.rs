@@ -40,9 +40,8 @@ impl Location {
         }
         let location = match split_scheme(text) {
             Some(_) if Bucket::is_url(text) => Self::in_bucket(text),
-            Some((_, rest)) => {
-                split_file_url(rest).and_then(|(root, pattern)| Self::local(root.as_ref(), &pattern))
-            }
+            Some((_, rest)) => split_file_url(rest)
+                .and_then(|(root, pattern)| Self::local(root.as_ref(), &pattern)),
             None => {
                 let (root, pattern) = split_path(text, base);
                 Self::local(&root, &pattern)

@@ -9,8 +9,8 @@ use object_store::{ObjectMeta, ObjectStore};
 use serde::{Deserialize, Serialize};
 
 use super::bucket::Address;
-use super::{Bucket, Source};
 use super::paths::{percent_decode, percent_encode};
+use super::{Bucket, Source};
 use crate::{Error, Result};
 
 const LOCAL_URL: &str = "file:///";

@@ -15,8 +15,8 @@ use object_store::{
 };
 use tokio::runtime::Handle;
 
-use super::{Bucket, Object};
 use super::object::version;
+use super::{Bucket, Object};
 use crate::buffers::{Buffers, Scratch};
 use crate::{Error, Result};
 

@@ -50,4 +50,7 @@ pub enum PlanError {
     /// The read failed, as with a damaged file.
     #[error("{0}")]
     Unreadable(String),
+    /// The store did not answer, so nothing is known of the input.
+    #[error("{0}")]
+    Unreachable(String),
 }

@@ -8,13 +8,17 @@ use std::{
 
 use async_trait::async_trait;
 use neap_data::{
-    Dataset, Format, Listing, Location, Object, Shard, TextOptions, decode_schema, encode_schema,
+    Bucket, Dataset, Format, Listing, Location, Object, Shard, TextOptions, decode_schema,
+    encode_schema,
 };
 use neap_scheduler::{DataSource, Kept, Opaque, Plan, ShardPlan, StageSpec};
 use neap_types::{Time, describe};
 use sha2::{Digest, Sha256};
 
-use crate::{DataPlane, Folder, PlanError, artifacts, output::LocalFolder};
+use crate::{
+    DataPlane, Folder, PlanError, artifacts,
+    output::{BucketFolder, LocalFolder},
+};
 
 /// A shard this large hides a command's start-up, and is still cheap to lose.
 const SHARD_BYTES: u64 = 128 << 20;
@@ -24,13 +28,17 @@ const SHARD_BYTES_MIN: u64 = 16 << 20;
 const SHARD_OBJECTS: u64 = 1000;
 const SHARD_OBJECTS_MAX: usize = 50_000;
 
-/// Reads inputs with `neap-data`, and publishes to local folders.
+/// Reads inputs with `neap-data`, and publishes to local folders and buckets.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Files;
 
 impl From<neap_data::Error> for PlanError {
     fn from(error: neap_data::Error) -> Self {
-        let kind = if error.is_refusal() { Self::Refused } else { Self::Unreadable };
+        let kind = match () {
+            () if error.is_refusal() => Self::Refused,
+            () if error.is_transient() => Self::Unreachable,
+            () => Self::Unreadable,
+        };
         kind(describe(&error))
     }
 }
@@ -46,23 +54,28 @@ fn locations(source: &DataSource) -> Result<Vec<Location>, neap_data::Error> {
 #[async_trait]
 impl DataPlane for Files {
     fn check(&self, stage: &StageSpec) -> Result<(), String> {
-        let Some(output) = stage.output.as_deref().map(Path::new) else { return Ok(()) };
-        if !output.is_absolute() {
-            return Err(format!("cannot publish to {}: give a local folder", output.display()));
+        let Some(output) = stage.output.as_deref() else { return Ok(()) };
+        let (is_url, folder) = (Bucket::is_url(output), Path::new(output));
+        if is_url {
+            Bucket::normalize(output).map_err(sentence)?;
+        } else if !folder.is_absolute() {
+            return Err(format!("cannot publish to {output}: give a folder or a bucket's URL"));
         }
         let Some(source) = stage.data() else { return Ok(()) };
         source.format.parse::<Format>().map_err(sentence)?;
         TextOptions::of(&source.text).map_err(sentence)?;
         for input in locations(source).map_err(sentence)? {
             let (inner, outer) = match input.local_path() {
-                _ if input.covers(output) => ("output", "input"),
-                Some(path) if is_inside(path, output) => ("input", "output"),
+                _ if is_url && input.covers_url(output) => ("output", "input"),
+                _ if is_url && input.is_inside_url(output) => ("input", "output"),
+                _ if is_url => continue,
+                _ if input.covers(folder) => ("output", "input"),
+                Some(path) if is_inside(path, folder) => ("input", "output"),
                 _ => continue,
             };
             return Err(format!(
-                "the {inner} is inside the {outer} (input {input}, output {}): choose an output \
-                 folder beside the input",
-                output.display()
+                "the {inner} is inside the {outer} (input {input}, output {output}): choose an \
+                 output folder beside the input"
             ));
         }
         Ok(())
@@ -130,7 +143,11 @@ impl DataPlane for Files {
     }
 
     fn folder(&self, location: &str) -> Arc<dyn Folder> {
-        Arc::new(LocalFolder::new(location))
+        if Bucket::is_url(location) {
+            Arc::new(BucketFolder::new(location))
+        } else {
+            Arc::new(LocalFolder::new(location))
+        }
     }
 }
 

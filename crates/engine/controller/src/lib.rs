@@ -11,6 +11,7 @@ mod data_plane;
 mod files;
 mod fleet_view;
 mod leader;
+mod outage;
 mod output;
 mod pools;
 mod scales;

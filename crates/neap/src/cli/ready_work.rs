@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use neap_controller::{Capacity, DataPlane, Files, PlanError};
+use neap_data::Bucket;
 use neap_scheduler::{Job, JobSpec, JobStatus, Source, SpecError, StageSpec, StageState};
 use neap_types::{Clock, Money};
 
@@ -68,7 +69,9 @@ async fn tasks(position: usize, stage: &StageSpec, capacity: &Capacity) -> Resul
             Err(PlanError::Refused(reason)) => {
                 Err(SpecError::in_stage(position, "input", reason).into())
             }
-            Err(PlanError::Unreadable(reason)) => Err(Error::failure(reason)),
+            Err(PlanError::Unreadable(reason) | PlanError::Unreachable(reason)) => {
+                Err(Error::failure(reason))
+            }
         },
     }
 }
@@ -77,7 +80,8 @@ async fn tasks(position: usize, stage: &StageSpec, capacity: &Capacity) -> Resul
 async fn earlier_job(spec: &JobSpec, state: &State) -> Result<Option<JobStatus>, Error> {
     let ledger = state.ledger().await?;
     let is_same = |job: &&Job| job.is_resumable() && job.spec.difference(spec).is_none();
-    let has_outputs = spec.outputs().all(|(_, output)| Path::new(output).exists());
+    let has_outputs =
+        spec.outputs().all(|(_, output)| Bucket::is_url(output) || Path::new(output).exists());
     let goes_on = |job: &&Job| has_outputs && (!spec.overwrite || job.spec.overwrite);
     let Some(job) = ledger.jobs().rev().find(is_same).filter(goes_on) else { return Ok(None) };
     let budget = if spec.budget == job.spec.budget { job.budget } else { spec.budget };

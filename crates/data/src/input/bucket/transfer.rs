@@ -119,8 +119,9 @@ impl Bucket {
         let Err(error) = self.send_parts(&mut *upload, &supply, size).await else { return Ok(()) };
         let _ = upload.abort().await;
         // When the reply to its last request is lost, the next try finds the upload gone.
-        let is_whole =
-            |found: GetResult| found.meta.size == size && found.attributes.get(&ORIGIN) == origin.as_ref();
+        let is_whole = |found: GetResult| {
+            found.meta.size == size && found.attributes.get(&ORIGIN) == origin.as_ref()
+        };
         if self.head(path).await?.is_some_and(is_whole) { Ok(()) } else { Err(error) }
     }
 

@@ -60,6 +60,7 @@ pub(super) async fn check_and_plan(
         let plan =
             setup.data.plan(source, by_hand.saturating_add(capacity.slots(&stage.resources))).await;
         match &plan {
+            Err(PlanError::Unreachable(reason)) => return Err(invalid(("input", reason.clone()))),
             _ if !is_first(stage) => {}
             Err(PlanError::Refused(reason)) => return Err(invalid(("input", reason.clone()))),
             Err(PlanError::Unreadable(_)) => {}

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use neap_data::Bucket;
 use neap_protocol::{AttachRequest, Attached, CallError, Given};
 use neap_scheduler::{JobId, JobKey, JobSpec, Moment, Plan, Scheduler, StageId, StageSpec};
 use neap_types::{Time, describe};
@@ -47,8 +48,16 @@ struct Output {
 }
 
 fn unusable(location: &str, error: &io::Error) -> CallError {
-    let remedy = "give a folder that you may write to";
-    CallError::Refused(format!("cannot use the output {location} ({}): {remedy}", describe(error)))
+    let cause = describe(error);
+    CallError::Refused(if Bucket::is_url(location) {
+        // A bucket's errors come with their remedy.
+        format!(
+            "cannot use the output {location}: {}",
+            cause.trim_start_matches(&format!("{location}: "))
+        )
+    } else {
+        format!("cannot use the output {location} ({cause}): give a folder that you may write to")
+    })
 }
 
 /// Finds or makes the request's job, and calls `attach` with it before another request is judged. A
@@ -162,7 +171,6 @@ async fn carry_out(
             if !replacing.is_empty() {
                 // They may have published more before they stopped.
                 outputs = survey(leader, &spec).await?;
-                leader.read(|core| outputs.iter_mut().for_each(|it| it.credit(&core.scheduler)))?;
             }
             if outputs.iter().any(|output| output.survey.needs_clearing()) {
                 // What a stale leader takes for leftovers may be the work of its successor.
@@ -226,7 +234,11 @@ async fn survey(leader: &Leader, spec: &JobSpec) -> Result<Vec<Output>, CallErro
     for (position, location) in spec.outputs() {
         let folder = leader.setup.data.folder(location);
         let survey = Survey::of(&*folder).await.map_err(|error| unusable(location, &error))?;
-        outputs.push(Output { position, location: location.to_owned(), folder, survey });
+        let mut output = Output { position, location: location.to_owned(), folder, survey };
+        leader.read(|core| output.credit(&core.scheduler))?;
+        let credited = output.survey.credit_copies(&*output.folder).await;
+        credited.map_err(|error| unusable(location, &error))?;
+        outputs.push(output);
     }
     Ok(outputs)
 }

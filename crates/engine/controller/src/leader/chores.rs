@@ -8,7 +8,8 @@ use neap_types::describe;
 
 use super::{Core, Leader};
 use crate::{
-    Capacity,
+    Capacity, PlanError,
+    outage::Outage,
     output::{Owner, Publisher},
 };
 
@@ -61,7 +62,13 @@ impl Chore {
                 let Ok((pools, by_hand)) = leader.read(look) else { return };
                 let slots = Capacity::new(&pools, &offerings, workers).slots(&spec.resources);
                 let slots = slots.saturating_add(by_hand);
-                let plan = setup.data.plan(source, slots).await.map_err(|error| error.to_string());
+                let mut outage = Outage::default();
+                let plan = loop {
+                    match setup.data.plan(source, slots).await {
+                        Err(PlanError::Unreachable(cause)) if outage.wait(&cause).await => {}
+                        plan => break plan.map_err(|error| error.to_string()),
+                    }
+                };
                 let _ = leader.with(|core| core.scheduler.planned(leader.now(), stage, plan));
             }
             Self::Publish(publisher) => {

@@ -6,7 +6,7 @@ use neap_protocol::layout::{self, HIDDEN, MANIFEST, OWNER};
 use neap_scheduler::JobKey;
 use serde::{Deserialize, Serialize};
 
-use super::{Folder, manifest::Manifest};
+use super::{Folder, folder::each, manifest::Manifest};
 
 /// Where a manifest waits while its files are removed, so that a crash cannot orphan them.
 const OVERWRITTEN: &str = "_neap/overwritten";
@@ -48,7 +48,7 @@ pub(crate) struct Survey {
     /// What is in the hidden folder.
     hidden: BTreeSet<String>,
     /// The staged and the final name of each winner's file that is yet to be published.
-    pending: Vec<(String, String)>,
+    pending: BTreeSet<(String, String)>,
 }
 
 impl Survey {
@@ -63,7 +63,8 @@ impl Survey {
         // Listed last, so that a file which is seen under its final name is no longer seen here.
         let hidden = hidden_names(folder).await?.collect();
         let (owner, written) = (Owner::of(folder).await?, BTreeSet::new());
-        let mut survey = Self { owner, is_finished, written, entries, hidden, pending: Vec::new() };
+        let mut survey =
+            Self { owner, is_finished, written, entries, hidden, pending: BTreeSet::new() };
         survey.credit(parts.map(|entry| entry.name));
         Ok(survey)
     }
@@ -79,8 +80,18 @@ impl Survey {
         let is_staged = self.hidden.contains(&staged);
         self.credit((replaces || !is_staged).then(|| name.to_owned()));
         if is_staged && layout::is_publishable(name) {
-            self.pending.push((staged, name.to_owned()));
+            self.pending.insert((staged, name.to_owned()));
         }
+    }
+
+    /// Notes the winners' files that are under both names, as in a bucket half way through a rename.
+    pub(crate) async fn credit_copies(&mut self, folder: &dyn Folder) -> io::Result<()> {
+        let pending = Vec::from_iter(self.pending.clone());
+        let copied = each(folder, &pending, |(staged, name)| folder.is_copy(staged, name)).await?;
+        self.credit(
+            pending.into_iter().zip(copied).filter_map(|((_, name), it)| it.then_some(name)),
+        );
+        Ok(())
     }
 
     /// With the owner's journal out of reach, its parts are known by their names.
@@ -90,12 +101,9 @@ impl Survey {
 
     /// A file that a finished output should have and does not.
     pub(crate) async fn first_missing(&self, folder: &dyn Folder) -> io::Result<Option<&str>> {
-        for name in self.written.iter().map(String::as_str).chain([MANIFEST]) {
-            if folder.size(name).await?.is_none() {
-                return Ok(Some(name));
-            }
-        }
-        Ok(None)
+        let names: Vec<_> = self.written.iter().map(String::as_str).chain([MANIFEST]).collect();
+        let sizes = each(folder, &names, |name| folder.size(name)).await?;
+        Ok(sizes.iter().position(Option::is_none).map(|position| names[position]))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -118,27 +126,32 @@ impl Survey {
             folder.rename(MANIFEST, OVERWRITTEN).await?;
         }
         // A stale leader may go on publishing these until their staged names are gone.
-        for (staged, name) in &self.pending {
-            let is_foreign =
-                folder.size(name).await?.is_some() && folder.size(staged).await?.is_some();
-            self.remove(folder, staged).await?;
-            if !is_foreign {
-                self.remove(folder, name).await?;
-            }
-        }
-        for name in &self.written {
-            self.remove(folder, name).await?;
-        }
+        let pending = Vec::from_iter(&self.pending);
+        each(folder, &pending, |(staged, name)| self.remove_pending(folder, staged, name)).await?;
+        let written = Vec::from_iter(&self.written);
+        each(folder, &written, |name| self.remove(folder, name)).await?;
         // With no claim and no files to remove, whatever is hidden there is a rival's claim under way.
         if self.needs_clearing() {
-            for name in hidden_names(folder).await?.filter(|name| name != OWNER) {
-                self.remove(folder, &name).await?;
-            }
+            let leftovers = leftovers(folder).await?;
+            each(folder, &leftovers, |name| self.remove(folder, name)).await?;
         }
         if self.owner.is_some() {
             self.remove(folder, OWNER).await?;
         }
         Ok(())
+    }
+
+    async fn remove_pending(
+        &self,
+        folder: &dyn Folder,
+        staged: &str,
+        name: &str,
+    ) -> io::Result<()> {
+        let is_foreign = folder.size(name).await?.is_some()
+            && folder.size(staged).await?.is_some()
+            && !folder.is_copy(staged, name).await?;
+        self.remove(folder, staged).await?;
+        if is_foreign { Ok(()) } else { self.remove(folder, name).await }
     }
 
     async fn remove(&self, folder: &dyn Folder, name: &str) -> io::Result<()> {
@@ -160,10 +173,12 @@ impl Survey {
 
 /// Removes everything hidden but the claim.
 pub(super) async fn sweep(folder: &dyn Folder) -> io::Result<()> {
-    for name in hidden_names(folder).await?.filter(|name| name != OWNER) {
-        folder.remove(&name).await?;
-    }
-    Ok(())
+    let leftovers = leftovers(folder).await?;
+    each(folder, &leftovers, |name| folder.remove(name)).await.map(drop)
+}
+
+async fn leftovers(folder: &dyn Folder) -> io::Result<Vec<String>> {
+    Ok(hidden_names(folder).await?.filter(|name| name != OWNER).collect())
 }
 
 async fn hidden_names(folder: &dyn Folder) -> io::Result<impl Iterator<Item = String>> {

@@ -1,11 +1,13 @@
 //! Output folders: claiming one for a job, and making each winner visible in it exactly once.
 
+mod bucket_folder;
 mod claim;
 mod folder;
 mod local_folder;
 mod manifest;
 mod publisher;
 
+pub(crate) use bucket_folder::BucketFolder;
 pub(crate) use claim::{Owner, Survey};
 pub use folder::Folder;
 pub(crate) use local_folder::LocalFolder;

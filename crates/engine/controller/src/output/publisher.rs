@@ -1,17 +1,21 @@
 //! Carries out one publication. Every step may be repeated, by this leader or another.
 
-use std::{io, sync::Arc};
+use std::{
+    io::{self, ErrorKind},
+    sync::Arc,
+};
 
 use neap_protocol::layout::{self, MANIFEST};
-use neap_scheduler::{Opaque, Part, Publication, PublishOutcome, StageSpec};
+use neap_scheduler::{Opaque, Part, ProductFile, Publication, PublishOutcome, StageSpec};
 use neap_types::Cause;
 
 use super::{
     Folder, Owner,
     claim::sweep,
+    folder::each,
     manifest::{Entry, Manifest},
 };
-use crate::DataPlane;
+use crate::{DataPlane, outage::Outage};
 
 pub(crate) struct Publisher {
     pub(crate) publication: Publication,
@@ -26,9 +30,18 @@ pub(crate) struct Publisher {
 impl Publisher {
     pub(crate) async fn run(&self, data: &dyn DataPlane) -> PublishOutcome {
         let output = self.spec.output.as_deref().unwrap_or_default();
-        self.publish(data, &*data.folder(output)).await.unwrap_or_else(|error| {
-            PublishOutcome::Failed(format!("cannot publish to {output}: {error}"))
-        })
+        let (folder, mut outage) = (data.folder(output), Outage::default());
+        loop {
+            let error = match self.publish(data, &*folder).await {
+                Ok(outcome) => return outcome,
+                Err(error) => error,
+            };
+            let cause = format!("cannot publish to {output}: {error}");
+            let kind = error.downcast_ref().map(io::Error::kind);
+            if kind != Some(ErrorKind::TimedOut) || !outage.wait(&cause).await {
+                return PublishOutcome::Failed(cause);
+            }
+        }
     }
 
     async fn publish(
@@ -48,13 +61,9 @@ impl Publisher {
             }
             return Ok(PublishOutcome::Conflict(schema, cause));
         }
-        let mut missing = Vec::new();
-        for (index, part) in parts {
-            if !self.reveal(folder, *index, part).await? {
-                self.withdraw(folder, *index, part).await?;
-                missing.push(*index);
-            }
-        }
+        let found = each(folder, parts, |(index, part)| self.reveal(folder, *index, part)).await?;
+        let missing: Vec<_> =
+            parts.iter().zip(found).filter(|(_, found)| !found).map(|(part, _)| part.0).collect();
         if !missing.is_empty() {
             return Ok(PublishOutcome::Missing(missing));
         }
@@ -96,33 +105,23 @@ impl Publisher {
         source.map(|source| data.unite(source, &distinct)).transpose()
     }
 
-    /// Gives the part's files their final names. False if one exists under neither.
+    /// Gives the part's files their final names. If one exists under neither, the part is withdrawn
+    /// and the answer is false.
     async fn reveal(&self, folder: &dyn Folder, index: u32, part: &Part) -> Result<bool, Cause> {
-        for (staged, file) in
-            layout::files_of(self.owner.key, self.publication.stage.task(index), part)
-        {
-            // In this order, a rename by another leader in between cannot hide the file.
-            let is_staged = folder.size(&staged).await?.is_some();
-            let in_the_way = || {
-                format!(
-                    "{:?} is not the file that task {index} left; remove it and resume",
-                    file.name
-                )
-            };
-            match (is_staged, folder.size(&file.name).await?) {
-                (true, Some(_)) if !part.replaces && folder.size(&staged).await?.is_some() => {
-                    return Err(in_the_way().into());
-                }
-                (true, _) => match folder.rename(&staged, &file.name).await {
-                    Err(_) if folder.size(&file.name).await? == Some(file.bytes) => {}
-                    renamed => renamed?,
-                },
-                (false, Some(bytes)) if bytes == file.bytes => {}
-                (false, Some(_)) if !part.replaces => return Err(in_the_way().into()),
-                (false, _) => return Ok(false),
+        for files in self.files_of(index, part).chunks(folder.calls_at_once()) {
+            let found = each(folder, files, |(staged, file)| {
+                reveal_file(folder, index, part, staged, file)
+            });
+            if found.await?.contains(&false) {
+                self.withdraw(folder, index, part).await?;
+                return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    fn files_of<'a>(&self, index: u32, part: &'a Part) -> Vec<(String, &'a ProductFile)> {
+        layout::files_of(self.owner.key, self.publication.stage.task(index), part).collect()
     }
 
     async fn seal(&self, data: &dyn DataPlane, folder: &dyn Folder) -> Result<(), Cause> {
@@ -162,15 +161,51 @@ impl Publisher {
     /// Removes what is visible of a part that will run again, so that its successor finds no file there.
     async fn withdraw(&self, folder: &dyn Folder, index: u32, part: &Part) -> io::Result<()> {
         folder.remove(MANIFEST).await?;
-        for (staged, file) in
-            layout::files_of(self.owner.key, self.publication.stage.task(index), part)
-        {
-            let is_published = folder.size(&staged).await?.is_none()
-                && folder.size(&file.name).await? == Some(file.bytes);
-            if part.replaces || is_published {
-                folder.remove(&file.name).await?;
-            }
-        }
+        let files = self.files_of(index, part);
+        each(folder, &files, |(staged, file)| withdraw_file(folder, part, staged, file)).await?;
         Ok(())
     }
+}
+
+/// False if the file exists under neither name.
+async fn reveal_file(
+    folder: &dyn Folder,
+    index: u32,
+    part: &Part,
+    staged: &str,
+    ProductFile { name, bytes }: &ProductFile,
+) -> Result<bool, Cause> {
+    // In this order, a rename by another leader in between cannot hide the file.
+    let is_staged = folder.size(staged).await?.is_some();
+    let in_the_way =
+        || format!("{name:?} is not the file that task {index} left; remove it and resume");
+    match (is_staged, folder.size(name).await?) {
+        (true, Some(_)) if folder.is_copy(staged, name).await? => folder.remove(staged).await?,
+        (true, Some(_)) if !part.replaces && folder.size(staged).await?.is_some() => {
+            return Err(in_the_way().into());
+        }
+        (true, _) => match folder.rename(staged, name).await {
+            Err(error)
+                if error.kind() == ErrorKind::NotFound
+                    && folder.size(name).await? == Some(*bytes) => {}
+            renamed => renamed?,
+        },
+        (false, Some(found)) if found == *bytes => {}
+        (false, Some(_)) if !part.replaces => return Err(in_the_way().into()),
+        (false, _) => return Ok(false),
+    }
+    Ok(true)
+}
+
+async fn withdraw_file(
+    folder: &dyn Folder,
+    part: &Part,
+    staged: &str,
+    ProductFile { name, bytes }: &ProductFile,
+) -> io::Result<()> {
+    let is_published = match folder.size(staged).await? {
+        None => folder.size(name).await? == Some(*bytes),
+        Some(_) => folder.is_copy(staged, name).await?,
+    };
+    if part.replaces || is_published { folder.remove(name).await } else { Ok(()) }
 }

@@ -123,7 +123,9 @@ fn check_path(key: &str, path: &str) -> Check {
     require(path.len() <= PATH_BYTES_MAX, key, || {
         format!("the {key}'s path is longer than the limit of {PATH_BYTES_MAX} bytes")
     })?;
-    require(Path::new(path).is_absolute() && !path.contains('\0'), key, || {
+    // Which kinds of URL there are is for the controller to say.
+    let is_url = key == "output" && path.contains("://");
+    require((is_url || Path::new(path).is_absolute()) && !path.contains('\0'), key, || {
         format!("the {key} is {path:?}: give an absolute path, with no NUL character")
     })
 }

@@ -101,7 +101,7 @@ impl<'a> Bench<'a> {
                 })
             }
             (Work::Rewrite(schema), Some(input)) => self.make_part(id, input, |bench, _, copy| {
-                let output = Path::new(context.output.as_deref().unwrap_or_default());
+                let output = context.output.as_deref().unwrap_or_default();
                 let name = layout::part(id.task.index, input.shards);
                 let rows = bench.shards.runtime()?.block_on(rewrite(output, &name, schema, copy));
                 let rows = rows.map_err(|error| {
@@ -187,7 +187,7 @@ impl Made {
             (None, Some(scratch)) => (staging::collect(scratch.path())?, 0, None),
             (None, None) => (Vec::new(), 0, None),
         };
-        let files = staging::stage(context, Path::new(output), id, &left)?;
+        let files = staging::stage(context, output, id, &left)?;
         Ok(Some(Product { term: context.term, files, rows, schema }))
     }
 }

@@ -15,6 +15,7 @@ mod program;
 mod rewrite;
 mod shards;
 mod staging;
+mod uploading;
 
 use std::{
     collections::BTreeMap,
@@ -28,6 +29,7 @@ use std::{
     sync::Arc,
 };
 
+use neap_data::Bucket;
 use neap_protocol::StageContext;
 use neap_scheduler::{Failure, Outcome};
 use rustix::io::{FdFlags, fcntl_setfd, ioctl_fionread};
@@ -116,8 +118,9 @@ fn run_batch(
             }
             continue;
         }
-        // Staged files are either reported or removed.
-        let _held = lifeline.hold();
+        // Staged files are either reported or removed. An upload may take too long to wait for.
+        let _held =
+            (!context.output.as_deref().is_some_and(Bucket::is_url)).then(|| lifeline.hold());
         let outcome = match made.and_then(|made| made.stage(context, attempt)) {
             Ok(product) => Outcome::Succeeded(product),
             Err(cause) => Outcome::Failed(Failure::new(cause)),

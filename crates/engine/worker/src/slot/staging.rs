@@ -6,9 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use neap_data::Bucket;
 use neap_protocol::{StageContext, layout};
 use neap_scheduler::{AttemptId, ProductFile};
 use walkdir::WalkDir;
+
+use super::uploading;
 
 /// Every name is journalled and sent in one message.
 const FILES_MAX: usize = 10_000;
@@ -51,35 +54,50 @@ pub(super) fn collect(folder: &Path) -> Result<Vec<Left>, String> {
 /// Stages all of the files or none.
 pub(super) fn stage(
     context: &StageContext,
-    output: &Path,
+    output: &str,
     attempt: AttemptId,
     files: &[Left],
 ) -> Result<Vec<ProductFile>, String> {
-    let staged = |number| output.join(layout::staged(context.key, context.term, attempt, number));
-    let stage_all = || -> io::Result<_> {
-        let mut product = Vec::new();
-        for (number, file) in files.iter().enumerate() {
-            let bytes = move_file(&file.path, &staged(number))?;
-            product.push(ProductFile { name: file.name.as_str().into(), bytes });
-        }
-        if !files.is_empty() {
-            File::open(output.join(layout::HIDDEN))?.sync_all()?;
-        }
-        Ok(product)
+    let staged = |number| layout::staged(context.key, context.term, attempt, number);
+    let sizes = match Bucket::is_url(output) {
+        true => uploading::upload(output, files, staged),
+        false => move_files(Path::new(output), files, staged).map_err(Into::into),
     };
-    stage_all().map_err(|error| {
+    let sizes = sizes.map_err(|error| {
         unstage(context, attempt);
-        format!("cannot write to the output {}: {error}", output.display())
-    })
+        format!("cannot write to the output {output}: {error}")
+    })?;
+    let files = files.iter().zip(sizes);
+    Ok(files.map(|(file, bytes)| ProductFile { name: file.name.as_str().into(), bytes }).collect())
 }
 
-/// Removes the files of an attempt that will not be reported as a success. They are staged in order.
+/// Removes the files of an attempt that will not be reported as a success.
 pub(crate) fn unstage(context: &StageContext, attempt: AttemptId) {
-    let Some(output) = context.output.as_deref().map(Path::new) else { return };
-    let staged = |number| output.join(layout::staged(context.key, context.term, attempt, number));
+    let Some(output) = context.output.as_deref() else { return };
+    let name = |number| layout::staged(context.key, context.term, attempt, number);
+    if Bucket::is_url(output) {
+        return drop(uploading::remove(output, &name(0)));
+    }
+    // On a disk they are staged in order.
+    let staged = |number| Path::new(output).join(name(number));
     let count = (0..FILES_MAX).take_while(|&number| staged(number).exists()).count();
     // From the end, so that whoever comes after a crash finds the rest.
     (0..count).rev().for_each(|number| drop(fs::remove_file(staged(number))));
+}
+
+/// Gives the sizes.
+fn move_files(
+    output: &Path,
+    files: &[Left],
+    staged: impl Fn(usize) -> String,
+) -> io::Result<Vec<u64>> {
+    let moved =
+        files.iter().enumerate().map(|(it, file)| move_file(&file.path, &output.join(staged(it))));
+    let sizes = moved.collect::<io::Result<_>>()?;
+    if !files.is_empty() {
+        File::open(output.join(layout::HIDDEN))?.sync_all()?;
+    }
+    Ok(sizes)
 }
 
 fn move_file(from: &Path, to: &Path) -> io::Result<u64> {

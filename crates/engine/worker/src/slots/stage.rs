@@ -125,7 +125,9 @@ impl Site {
 fn first_unseen(context: &StageContext, first: &Work) -> Option<String> {
     let folder = context.files.is_none().then_some(&context.folder);
     // A folder of the same name on another machine lacks the job's claim.
-    let is_claimed = |output: &&String| Path::new(output).join(layout::OWNER).exists();
+    let is_claimed = |output: &&String| {
+        neap_data::Bucket::is_url(output) || Path::new(output).join(layout::OWNER).exists()
+    };
     let shard = if let Work::Shard(shard) = first { shard.decode::<Shard>().ok() } else { None };
     let inputs = shard.iter().flat_map(Shard::objects).map(ToString::to_string);
     let mut local_inputs = inputs.filter(|name| name.starts_with('/'));
