@@ -5,7 +5,7 @@ use std::{
     io::{self, ErrorKind, Read, Write},
     net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream},
     process::{Child, Command, Stdio},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError, Weak},
     thread,
     time::{Duration, Instant},
 };
@@ -46,6 +46,15 @@ impl Minio {
             output = minio.output();
         }
         panic!("minio ended as it started:\n{output}");
+    }
+
+    /// One server for all tests that run at the moment. It ends with the last of them.
+    pub fn shared() -> Arc<Self> {
+        static RUNNING: Mutex<Weak<Minio>> = Mutex::new(Weak::new());
+        let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+        let minio = running.upgrade().unwrap_or_else(|| Arc::new(Self::start()));
+        *running = Arc::downgrade(&minio);
+        minio
     }
 
     /// Where it listens.
