@@ -18,7 +18,7 @@ impl Outage {
     /// Pauses before the next try. False if there should be none.
     pub(crate) async fn wait(&mut self, cause: &str) -> bool {
         if self.since.is_none() {
-            tracing::warn!("waiting for the store: {cause}");
+            tracing::error!("waiting for the store: {cause}");
         }
         let goes_on = self.since.get_or_insert_with(Instant::now).elapsed() < OUTAGE_MAX;
         if goes_on {
