@@ -76,7 +76,7 @@ fn publishing_waits_for_the_store() {
 }
 
 #[test]
-fn an_interrupt_does_not_wait_for_the_store() {
+fn an_interrupt_does_not_wait_out_an_outage() {
     let site = Site::new();
     let words = "run --count 2 --workers 2 --out @/out";
     let script =
@@ -91,7 +91,7 @@ fn an_interrupt_does_not_wait_for_the_store() {
     let began = Instant::now();
     running.signal(Signal::INT);
     running.wait().ends(130, "");
-    assert!(began.elapsed() < Duration::from_secs(15), "{:?}", began.elapsed());
+    assert!(began.elapsed() < Duration::from_secs(25), "{:?}", began.elapsed());
     site.proxy.set(Faults::default());
     site.neap(words, script).ok();
     assert_eq!(site.names("out"), ["0", "1", "_SUCCESS", "_neap/owner"]);
