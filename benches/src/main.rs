@@ -34,6 +34,12 @@ enum Measurement {
     Restart { tasks: u32 },
     /// The memory and CPU of an idle controller and two workers, of the `neap` beside this program
     Idle,
+    /// The rate of so many no-op function tasks on a backend, and the time of a job of one
+    Load { backend: service::Backend, tasks: u32 },
+    /// The time from killing the leader to its standby's first dispatch
+    Failover { backend: service::Backend },
+    /// The requests that a cluster makes to its bucket while it is busy, idle and stopped
+    Requests,
     /// The rate of tasks on so many simulated workers
     Crowd { workers: u32, cpus: u32, tasks: u32, millis: u64 },
 }
@@ -61,6 +67,9 @@ async fn measure() -> anyhow::Result<()> {
         Measurement::Throughput { tasks } => service::throughput(tasks).await?,
         Measurement::Latency { jobs } => service::latency(jobs).await?,
         Measurement::Restart { tasks } => service::restart(tasks).await?,
+        Measurement::Load { backend, tasks } => service::load(backend, tasks).await?,
+        Measurement::Failover { backend } => service::failover(backend).await?,
+        Measurement::Requests => service::requests().await?,
         Measurement::Idle => service::idle(&env::current_exe()?.with_file_name("neap")).await?,
         Measurement::Crowd { workers, cpus, tasks, millis } => {
             service::crowd(workers, cpus, tasks, millis).await?

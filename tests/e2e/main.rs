@@ -13,6 +13,7 @@ mod fleet_support;
 mod functions;
 mod inspection;
 mod job_files;
+mod joining;
 mod kills;
 mod map;
 mod peers;

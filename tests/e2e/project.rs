@@ -2,6 +2,8 @@
 
 use std::{
     fs::{self, File},
+    iter,
+    net::{Ipv4Addr, TcpListener},
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
@@ -34,6 +36,12 @@ pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 
 pub(crate) fn signal(pid: Pid, signal: Signal) {
     let _ = kill_process(pid, signal);
+}
+
+/// One that was free a moment ago, and below those that the system hands out by itself.
+pub(crate) fn free_port() -> u16 {
+    let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
+    iter::repeat_with(|| fastrand::u16(10_000..32_000)).find(is_free).unwrap()
 }
 
 pub(crate) struct Project {
@@ -87,7 +95,17 @@ impl Project {
         script: &str,
         env: &[(&str, &str)],
     ) -> Running {
-        let mut command = Command::new(NEAP);
+        self.start_as(Command::new(NEAP), words, script, env)
+    }
+
+    /// `command` ends in [`NEAP`], and may wrap it.
+    pub(crate) fn start_as(
+        &self,
+        mut command: Command,
+        words: &str,
+        script: &str,
+        env: &[(&str, &str)],
+    ) -> Running {
         command.args(words.split_whitespace());
         if !script.is_empty() {
             command.args(["--", "sh", "-c", script]);
@@ -95,9 +113,11 @@ impl Project {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let child = (command.current_dir(&self.folder).stdin(Stdio::null()))
             .envs([(MARK, self.folder.as_path()), ("NEAP", Path::new(NEAP))])
-            .envs(env.iter().copied())
             .env_remove("NEAP_STATE")
             .env_remove("NEAP_CONFIG")
+            .env_remove("NEAP_JOIN")
+            .env_remove("NEAP_LISTEN")
+            .envs(env.iter().copied())
             .stdout(File::create(&stdout).unwrap())
             .stderr(File::create(&stderr).unwrap())
             .spawn()

@@ -161,7 +161,7 @@ fn with_no_pool_jobs_wait_for_a_worker_that_is_started_by_hand() {
 #[test]
 fn a_wrong_address_or_setting_is_refused() {
     let project = Project::new();
-    project.neap("controller --listen 0.0.0.0:7070", "").ends(2, "no TLS");
+    project.neap("controller --listen 70700", "").ends(2, "as in 0.0.0.0:7070");
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap();
     project.neap(&format!("controller --listen {address}"), "").ends(2, "another port");

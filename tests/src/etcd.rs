@@ -157,6 +157,15 @@ impl EtcdCluster {
         }
     }
 
+    /// Writes keys of another user until etcd is full. That takes long unless its quota is small.
+    pub fn fill(&self) {
+        let (value, mut keys) =
+            ("x".repeat(100_000), (0..).map(|number| format!("/other/{number}")));
+        let put = |key: String| self.try_etcdctl(self.awake(), ["put", &key, &value]).err();
+        let error = keys.find_map(put).unwrap_or_default();
+        assert!(error.contains("space exceeded"), "cannot fill etcd: {error}");
+    }
+
     /// Runs `etcdctl` as root against the members that are awake, and gives what it prints.
     pub fn etcdctl(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> String {
         let result = self.try_etcdctl(self.awake(), arguments);

@@ -1,13 +1,87 @@
-//! `cargo xtask integration`: the tests that need more than Rust. Their modules are named `shared_*`.
+//! `cargo xtask integration`: the tests that need more than Rust. Each starts the servers that it needs
+//! on loopback, and stops them again.
 
-use anyhow::Result;
+use std::env;
+
+use anyhow::{Result, bail};
+use clap::{Args, ValueEnum};
 
 use crate::shell::{self, command};
 
-pub(crate) fn run() -> Result<()> {
-    if shell::shared().is_none() {
-        eprintln!("integration: skipped the tests that read ../shared, because it is not there");
-        return Ok(());
+#[derive(Args)]
+pub(crate) struct Options {
+    /// Which to run [default: all]
+    suites: Vec<Suite>,
+    /// Passed on to each suite, such as a part of a test's name
+    #[arg(last = true)]
+    test_args: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Suite {
+    /// The shared data sets, with pyarrow as the judge
+    Data,
+    /// State in etcd: conformance, outages, log-in and space
+    Etcd,
+    /// State in a bucket: conformance, and the probe
+    Bucket,
+    /// Inputs and outputs in a bucket
+    S3,
+    /// Jobs on both backends under faults, and clusters across networks
+    Cluster,
+}
+
+/// A program, and how to get it.
+pub(crate) struct Tool(&'static str, &'static str);
+
+const GET_ETCD: &str =
+    "`apt-get install etcd-server etcd-client` or `micromamba install -c conda-forge etcd`";
+pub(crate) const ETCD: Tool = Tool("etcd", GET_ETCD);
+pub(crate) const ETCDCTL: Tool = Tool("etcdctl", GET_ETCD);
+pub(crate) const MINIO: Tool = Tool("minio", "`micromamba install -c conda-forge minio-server`");
+const IP: Tool = Tool("ip", "`apt-get install iproute2`");
+const NSENTER: Tool = Tool("nsenter", "`apt-get install util-linux`");
+
+impl Suite {
+    fn tools(self) -> &'static [Tool] {
+        match self {
+            Self::Data => &[],
+            Self::Etcd => &[ETCD, ETCDCTL],
+            Self::Bucket | Self::S3 => &[MINIO],
+            Self::Cluster => &[ETCD, ETCDCTL, MINIO, IP, NSENTER],
+        }
     }
-    shell::run(&mut command("cargo test --tests -- --ignored shared_"))
+
+    /// Those with servers are built with one set of features, so that Cargo builds the rest once.
+    fn line(self) -> String {
+        let target = format!("{self:?}").to_lowercase();
+        match self {
+            Self::Data => "cargo test --tests -- --ignored shared_".into(),
+            _ => format!("cargo test --workspace --features {SERVERS} --test {target} --"),
+        }
+    }
+}
+
+/// Turns on the etcd backend, and the suites that need servers.
+pub(crate) const SERVERS: &str = "neap-tests/etcd";
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
+    suites.iter().try_for_each(|suite| require(suite.tools()))?;
+    for suite in suites {
+        if matches!(suite, Suite::Data | Suite::Cluster) && shell::shared().is_none() {
+            eprintln!("integration: skipped {suite:?}, because ../shared is not there");
+        } else {
+            shell::run(command(&suite.line()).args(&options.test_args))?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn require(tools: &[Tool]) -> Result<()> {
+    let path = shell::search_path()?;
+    match tools.iter().find(|tool| !env::split_paths(&path).any(|it| it.join(tool.0).is_file())) {
+        Some(Tool(name, remedy)) => bail!("`{name}` is not on PATH: install it with {remedy}"),
+        None => Ok(()),
+    }
 }

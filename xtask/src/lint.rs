@@ -14,7 +14,7 @@ const CHECKS: [&str; 6] = [
     "ruff format --check .",
     "mypy .",
     "cargo-deny check bans licenses sources",
-    "cargo clippy --workspace --all-targets -- --deny warnings",
+    "cargo clippy --workspace --all-targets --features neap-tests/etcd -- --deny warnings",
 ];
 
 pub(crate) fn run() -> Result<()> {

@@ -15,8 +15,8 @@ use clap::Parser;
 enum Chore {
     /// Check the layers, formatting, clippy, licences and Python
     Lint,
-    /// Run the tests that need pyarrow or the shared data sets
-    Integration,
+    /// Run the tests that need servers, pyarrow or the shared data sets
+    Integration(integration::Options),
     /// Run the engine under seeded faults, in virtual time
     Sim(sim::Options),
     /// Measure a release build beside its peers
@@ -27,7 +27,7 @@ fn main() -> anyhow::Result<()> {
     std::env::set_current_dir(shell::root()?)?;
     match Chore::parse() {
         Chore::Lint => lint::run(),
-        Chore::Integration => integration::run(),
+        Chore::Integration(options) => integration::run(&options),
         Chore::Sim(options) => sim::run(&options),
         Chore::Bench(options) => bench::run(&options),
     }

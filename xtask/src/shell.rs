@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::OsString,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -25,11 +26,21 @@ pub(crate) fn cache() -> Result<PathBuf> {
     Ok(caches.context("set HOME or XDG_CACHE_HOME")?.join("neap"))
 }
 
-/// A command whose words hold no spaces.
+/// `PATH`, and then the programs that `.ci/run` installs.
+pub(crate) fn search_path() -> Result<OsString> {
+    let own = env::var_os("PATH").unwrap_or_default();
+    Ok(env::join_paths(env::split_paths(&own).chain([cache()?.join("tools/bin")]))?)
+}
+
+/// A command whose words hold no spaces. It finds `protoc`, which the etcd client needs to build.
 pub(crate) fn command(line: &str) -> Command {
     let mut words = line.split_whitespace();
     let mut command = Command::new(words.next().unwrap_or_default());
-    command.args(words);
+    command.args(words).envs(search_path().map(|path| ("PATH", path)));
+    if env::var_os("PROTOC").is_none() {
+        command.envs(protoc_bin_vendored::protoc_bin_path().map(|path| ("PROTOC", path)));
+        command.envs(protoc_bin_vendored::include_path().map(|path| ("PROTOC_INCLUDE", path)));
+    }
     // Build scripts watch these, so passing them on would make Cargo build twice.
     let is_of_xtask =
         |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");

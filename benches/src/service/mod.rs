@@ -1,5 +1,6 @@
 //! A controller service under load, driven through the typed client. Every result is durable.
 
+mod backends;
 mod cluster;
 mod crowd;
 
@@ -17,6 +18,7 @@ use neap::{
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
+pub(crate) use backends::{Backend, failover, load, requests};
 use cluster::Cluster;
 pub(crate) use crowd::crowd;
 

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: a release build beside its peers, in one run, as Markdown tables.
 
+mod backends;
 mod economy;
 mod fleet;
 mod jobs;
@@ -41,6 +42,7 @@ enum Suite {
     Idle,
     Million,
     Crowd,
+    Backends,
     Fleet,
     Map,
     Memory,
@@ -63,7 +65,8 @@ struct Bench {
 pub(crate) fn run(options: &Options) -> Result<()> {
     let shared =
         shell::shared().context("the benchmarks need the data and scripts in ../shared")?;
-    shell::run(&mut command("cargo build --release --bin neap --bin neap-benches"))?;
+    let build = "cargo build --release --bin neap --bin neap-benches --features neap/etcd";
+    shell::run(&mut command(build))?;
     let binaries = MetadataCommand::new().no_deps().exec()?.target_directory.join("release").into();
     let bench = Bench { binaries, peers: Peers::install(&shared)?, shared, repeat: options.repeat };
     let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
@@ -75,6 +78,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Suite::Idle => scheduler::idle(&bench),
         Suite::Million => scheduler::million(&bench),
         Suite::Crowd => scheduler::crowd(&bench),
+        Suite::Backends => backends::run(&bench),
         Suite::Fleet => fleet::run(&bench),
         Suite::Map => jobs::map(&bench),
         Suite::Memory => memory::run(&bench),
@@ -98,6 +102,7 @@ impl Bench {
     /// One measurement from `benches/`.
     fn inside(&self, line: &str) -> Result<Value> {
         let mut benches = Command::new(self.binaries.join("neap-benches"));
+        benches.env("PATH", shell::search_path()?);
         Ok(serde_json::from_slice(&shell::output(benches.args(line.split_whitespace()))?)?)
     }
 

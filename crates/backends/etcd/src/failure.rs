@@ -148,6 +148,7 @@ impl From<Failure> for StorageError {
 
 impl From<Failure> for CoordinationError {
     fn from(failure: Failure) -> Self {
-        Self::Unavailable(failure.into())
+        let kind = if failure.is_transient() { Self::Unavailable } else { Self::Refused };
+        kind(failure.into())
     }
 }

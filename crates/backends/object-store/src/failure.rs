@@ -82,7 +82,8 @@ impl From<Failure> for StorageError {
 
 impl From<Failure> for CoordinationError {
     fn from(failure: Failure) -> Self {
-        Self::Unavailable(match failure {
+        let kind = if failure.is_transient() { Self::Unavailable } else { Self::Refused };
+        kind(match failure {
             Failure::Store(error) => error.into(),
             unreadable => unreadable.into(),
         })

@@ -72,7 +72,7 @@ impl<'a> Document<'a> {
         value.map_err(|_| self.unusable("it is damaged, or from a newer version of Neap"))
     }
 
-fn unusable(&self, cause: &str) -> Error {
+    fn unusable(&self, cause: &str) -> Error {
         Error::refused(format!("cannot use the state's `{}`: {cause}", self.log))
     }
 }

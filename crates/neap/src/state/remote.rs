@@ -1,8 +1,8 @@
 //! Opening a state in etcd or in a bucket.
 
 use std::{
-    env,
-    error::Error as _, fs::DirBuilder, os::unix::fs::DirBuilderExt, path::PathBuf, sync::Arc, time::Duration,
+    env, error::Error as _, fs::DirBuilder, os::unix::fs::DirBuilderExt, path::PathBuf, sync::Arc,
+    time::Duration,
 };
 
 use neap_coordination::Coordinator;
