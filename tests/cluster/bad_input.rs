@@ -50,7 +50,7 @@ fn a_full_etcd_can_be_read_and_refuses_work() {
     rig.neap("run -- true", "").ok();
     rig.etcd().fill();
     for words in ["run -- true", "controller", "submit -- true"] {
-        let refused = rig.neap(words, "");
+        let refused = rig.neap_with(words, &[("NEAP_ETCD_HISTORY", "keep")]);
         assert!(
             refused.code != 0 && refused.stderr.contains("--quota-backend-bytes"),
             "{}",

@@ -193,6 +193,14 @@ impl Running {
     }
 }
 
+impl Drop for Running {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("process {} has said:\n{}", self.child.id(), self.stderr());
+        }
+    }
+}
+
 pub(crate) struct Finished {
     /// The exit status, or minus the signal.
     pub(crate) code: i32,

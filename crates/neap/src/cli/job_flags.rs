@@ -10,7 +10,7 @@ use crate::{
     defaults::name_after,
     error::Error,
     given_job::{Draft, GivenJob},
-    job_file, paths, state,
+    job_file, paths,
 };
 
 pub(super) fn map_job(global: &Global, args: &MapArgs) -> Result<GivenJob, Error> {
