@@ -1,0 +1,1 @@
+//! Neap's cloud provider for EC2.
