@@ -29,6 +29,8 @@ enum Suite {
     S3,
     /// Jobs on both backends under faults, and clusters across networks
     Cluster,
+    /// Fleets on a stand-in for EC2, whose machines really boot
+    Ec2,
 }
 
 /// A program, and how to get it.
@@ -39,6 +41,8 @@ const GET_ETCD: &str =
 pub(crate) const ETCD: Tool = Tool("etcd", GET_ETCD);
 pub(crate) const ETCDCTL: Tool = Tool("etcdctl", GET_ETCD);
 pub(crate) const MINIO: Tool = Tool("minio", "`micromamba install -c conda-forge minio-server`");
+const MOTO: Tool = Tool("moto_server", "`pip install 'moto[server]'`");
+const CURL: Tool = Tool("curl", "`apt-get install curl`");
 const IP: Tool = Tool("ip", "`apt-get install iproute2`");
 const NSENTER: Tool = Tool("nsenter", "`apt-get install util-linux`");
 
@@ -49,6 +53,7 @@ impl Suite {
             Self::Etcd => &[ETCD, ETCDCTL],
             Self::Bucket | Self::S3 => &[MINIO],
             Self::Cluster => &[ETCD, ETCDCTL, MINIO, IP, NSENTER],
+            Self::Ec2 => &[MOTO, MINIO, CURL],
         }
     }
 
@@ -62,8 +67,9 @@ impl Suite {
     }
 }
 
-/// Turns on the etcd backend, and the suites that need servers.
-pub(crate) const SERVERS: &str = "neap-tests/etcd";
+/// Turns on every backend, and the suites that need servers. The EC2 SDK takes ten minutes to build, and
+/// would be built again for any other set.
+pub(crate) const SERVERS: &str = "neap-tests/etcd,neap-tests/ec2";
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };

@@ -1,0 +1,1 @@
+//! Fleets on a stand-in for EC2.
