@@ -27,7 +27,7 @@ const START_TIME_MAX: Duration = Duration::from_secs(120);
 /// One empty account. All that exist at a time share a server, which takes seconds to start.
 #[derive(Debug)]
 pub(super) struct Moto {
-    process: Arc<Process>,
+    process: Option<Arc<Process>>,
     account: u64,
 }
 
@@ -38,19 +38,23 @@ impl Moto {
         let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
         let process = running.upgrade().unwrap_or_else(|| Arc::new(Process::start()));
         *running = Arc::downgrade(&process);
-        Self { process, account: NEXT_ACCOUNT.fetch_add(1, Ordering::Relaxed) }
+        Self { process: Some(process), account: NEXT_ACCOUNT.fetch_add(1, Ordering::Relaxed) }
+    }
+
+    /// Lets the server end now. Threads that still hold the account may outlive the test program.
+    pub(super) fn release(&mut self) {
+        self.process = None;
     }
 
     pub(super) fn ask(&self, call: &Call) -> Answer {
-        self.ask_service("ec2", call)
-    }
-
-    pub(super) fn ask_service(&self, service: &str, call: &Call) -> Answer {
+        let process =
+            self.process.as_ref().ok_or(Refusal::new("Unavailable", "The test is over"))?;
         let broken = |cause: String| {
-            eprintln!("moto failed at {}: {cause}\n{}", call.action(), self.process.output());
+            eprintln!("moto failed at {}: {cause}\n{}", call.action(), process.output());
             Refusal::new("InternalError", "moto failed")
         };
-        let reply = self.post(service, &call.encode()).map_err(|it| broken(it.to_string()))?;
+        let reply =
+            self.post(process.address, &call.encode()).map_err(|it| broken(it.to_string()))?;
         let (head, body) = reply.split_once("\r\n\r\n").unwrap_or_default();
         let status = head.split(' ').nth(1).and_then(|it| it.parse().ok());
         match (status, Element::parse(body)) {
@@ -64,12 +68,11 @@ impl Moto {
     }
 
     /// moto reads the service and the region from the signature, and checks nothing else of it.
-    fn post(&self, service: &str, body: &str) -> io::Result<String> {
-        let address = self.process.address;
+    fn post(&self, address: SocketAddr, body: &str) -> io::Result<String> {
         let mut stream = TcpStream::connect(address)?;
         let request = format!(
             "POST / HTTP/1.0\r\nHost: {address}\r\nx-moto-account-id: {}\r\n\
-             Authorization: AWS4-HMAC-SHA256 Credential=A/20260101/{REGION}/{service}/aws4_request\r\n\
+             Authorization: AWS4-HMAC-SHA256 Credential=A/20260101/{REGION}/ec2/aws4_request\r\n\
              Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {}\r\n\r\n{body}",
             self.account,
             body.len()

@@ -61,6 +61,10 @@ impl Call {
         self.get("DryRun") == Some("true")
     }
 
+    pub(super) fn is_for_spot(&self) -> bool {
+        self.get("InstanceMarketOptions.MarketType") == Some("spot")
+    }
+
     /// Drops the parameters whose names start with `prefix`.
     pub(super) fn without(mut self, prefix: &str) -> Self {
         self.0.retain(|name, _| !name.starts_with(prefix));

@@ -12,7 +12,11 @@ pub(super) struct Rates {
 }
 
 impl Rates {
-    pub(super) fn admit_call(&mut self, call: &Call) -> bool {
+    pub(super) fn admit(&mut self, call: &Call) -> bool {
+        self.admit_call(call) && (call.is_dry_run() || self.admit_instances(call))
+    }
+
+    fn admit_call(&mut self, call: &Call) -> bool {
         let is_narrow = call.get("MaxResults").is_some() || !call.filters().is_empty();
         let (capacity, refill) = match call.action() {
             "RunInstances" => (5.0, 2.0),
@@ -25,9 +29,13 @@ impl Rates {
         bucket.or_insert_with(|| Bucket::full(capacity, refill)).take(1)
     }
 
-    /// Launches and terminations also pay for each instance.
-    pub(super) fn admit_instances(&mut self, call: &Call, count: usize) -> bool {
-        let refill = if call.action() == "RunInstances" { 2.0 } else { 20.0 };
+    /// A launch pays for all that it asks for, even as a repeat: the strictest reading of the docs.
+    fn admit_instances(&mut self, call: &Call) -> bool {
+        let (count, refill) = match call.action() {
+            "RunInstances" => (call.number("MaxCount").unwrap_or(0), 2.0),
+            "TerminateInstances" => (call.list("InstanceId").len(), 20.0),
+            _ => return true,
+        };
         let bucket = self.instances.entry(call.action().into());
         bucket.or_insert_with(|| Bucket::full(1000.0, refill)).take(count)
     }

@@ -20,12 +20,17 @@ type Handler = Arc<dyn Fn(Request<Bytes>) -> Reply + Send + Sync>;
 
 /// Listens until it is dropped. A request that has arrived is handled even if its client leaves.
 #[derive(Debug)]
-pub(super) struct Server {
+pub struct Server {
     address: SocketAddr,
     _stop: oneshot::Sender<()>,
 }
 
 impl Server {
+    /// Answers every request with `text`.
+    pub fn of_text(text: String) -> Self {
+        Self::start(move |_| Some((200, text.clone())))
+    }
+
     pub(super) fn start(handler: impl Fn(Request<Bytes>) -> Reply + Send + Sync + 'static) -> Self {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
             .expect("cannot listen on loopback");
@@ -41,7 +46,8 @@ impl Server {
         Self { address, _stop: stop }
     }
 
-    pub(super) fn url(&self) -> String {
+    /// Where it listens.
+    pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }
 }

@@ -8,7 +8,7 @@ pub(super) struct Element {
     name: String,
     /// Still escaped.
     text: String,
-    pub(super) children: Vec<Element>,
+    children: Vec<Element>,
 }
 
 impl Element {
@@ -65,8 +65,12 @@ impl Element {
 
     /// Adds a child, in place of any of its name.
     pub(super) fn set(&mut self, child: Self) {
-        self.children.retain(|it| it.name != child.name);
+        self.remove(&child.name);
         self.children.push(child);
+    }
+
+    pub(super) fn remove(&mut self, name: &str) {
+        self.children.retain(|it| it.name != name);
     }
 }
 
