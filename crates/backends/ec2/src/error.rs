@@ -9,7 +9,7 @@ use neap_types::PoolName;
 pub struct Ec2Error {
     /// The pool at fault.
     pub pool: PoolName,
-    /// The setting at fault, as the cluster file names it (`region`, `endpoint`, `types`, `image`,
+    /// The setting at fault, as the cluster file names it (`name`, `region`, `endpoint`, `types`, `image`,
     /// `subnets`, `security_groups`, `instance_profile`, `key_pair`, `disk`, `tags`, `user_data`),
     /// or `credentials` or `permissions`.
     pub key: &'static str,

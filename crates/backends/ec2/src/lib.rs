@@ -35,7 +35,9 @@ mod prices;
 mod provider;
 mod quota;
 mod rate;
+mod region;
 mod run_request;
+mod settings;
 mod tags;
 mod terminate;
 
