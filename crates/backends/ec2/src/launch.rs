@@ -86,12 +86,14 @@ impl Launcher<'_> {
     ) -> Result<Grant, Setback> {
         let (api, id) = (&catalogue.api, &item.offering.id);
         let region = slice::from_ref(api);
-        // A listing is cheaper than a repeat, which EC2 may count against the rate of machines.
-        if sent.is_some()
-            && let Ok(machines) = self.launched(region, id).await
-            && machines.len() >= count
-        {
-            return Ok(Grant::whole(machines));
+        // The token covers what is not listed yet. This covers a token that EC2 has forgotten or
+        // keeps for each subnet, and spares a repeat from counting against the rate of machines.
+        match self.launched(region, id).await {
+            Ok(machines) if machines.len() >= count => return Ok(Grant::whole(machines)),
+            Ok(machines) if !machines.is_empty() => {
+                return self.recover(region, id, count, None).await;
+            }
+            _ => {}
         }
         let launch = Launch::new(self.request.clone(), item.offering.clone(), item.architecture);
         let user_data = catalogue.pool.boot.user_data(&launch).await.map_err(|it| describe(&*it));
@@ -130,7 +132,9 @@ impl Launcher<'_> {
             Err(failure) => failure,
         };
         if sent.is_none() && failure.kind != Kind::Unknown {
-            api.rates.launched_machines.give_back(allowed);
+            // EC2's own bucket may be lower than ours, and then only a smaller call gets through.
+            let unused = if failure.kind == Kind::Throttled { allowed / 2 } else { allowed };
+            api.rates.launched_machines.give_back(unused);
             self.note(id, None);
         }
         let why = self.shortfall(&failure, catalogue, item)?;
