@@ -26,8 +26,8 @@ use std::{
 
 pub use account::Instance;
 pub use faults::{Counts, Faults};
+pub use host::Host;
 pub use launch::INSTANCE_PROFILE;
-pub use prices::spot_price;
 pub use query::Call;
 pub use server::Server;
 
@@ -112,9 +112,14 @@ impl Ec2 {
         self.front.account().host(instance).metadata_url()
     }
 
-    /// A file under a booted instance's home, or nothing. It outlasts the instance.
-    pub fn read(&self, instance: &str, path: &str) -> String {
-        self.front.account().host(instance).read(path)
+    /// A booted instance's [`Host::boot_log`], which outlasts it.
+    pub fn boot_log(&self, instance: &str) -> String {
+        self.front.account().host(instance).boot_log()
+    }
+
+    /// Runs an instance's user data a second time, beside the first. Its `shutdown` ends nothing.
+    pub fn boot_again(&self, instance: &Instance) -> Host {
+        Host::boot(instance, self.front.account().boot_env.as_ref().expect("nothing boots"))
     }
 }
 

@@ -172,6 +172,6 @@ impl Drop for Minio {
 }
 
 /// The keys that every test server takes.
-pub(crate) fn credential() -> AwsCredential {
+pub fn credential() -> AwsCredential {
     AwsCredential { key_id: ACCESS_KEY.into(), secret_key: SECRET_KEY.into(), token: None }
 }

@@ -78,7 +78,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         if matches!(suite, Suite::Data | Suite::Cluster) && shell::shared().is_none() {
             eprintln!("integration: skipped {suite:?}, because ../shared is not there");
         } else {
-            shell::run(command(&suite.line()).args(&options.test_args))?;
+            let mut tests = command(&suite.line());
+            // AWS's libraries dial the metadata address when they miss a setting.
+            shell::run(tests.args(&options.test_args).env("AWS_EC2_METADATA_DISABLED", "true"))?;
         }
     }
     Ok(())

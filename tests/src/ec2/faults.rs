@@ -22,8 +22,6 @@ pub struct Faults {
     pub lifts_rate_limits: bool,
     /// So many of the next launches take effect, and then their connection is dropped.
     pub lost_launch_replies: usize,
-    /// The share of all calls, from 0 to 1, to which the same happens.
-    pub lost_reply_share: f64,
     /// Launches take effect, and their replies wait until this is turned off.
     pub holds_launch_replies: bool,
     /// A repeated launch is refused once one of its instances has ended. EC2's reference lists that

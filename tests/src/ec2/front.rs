@@ -14,8 +14,6 @@ use super::{
 };
 use crate::minio;
 
-const SEED: u64 = 7;
-
 #[derive(Debug)]
 pub(super) struct Front {
     /// Apart from the account, so that a call is timed when it arrives and not when moto is free.
@@ -25,23 +23,16 @@ pub(super) struct Front {
     account: Mutex<Account>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Gate {
     faults: Faults,
     counts: Counts,
     rates: Rates,
-    dice: fastrand::Rng,
 }
 
 impl Front {
     pub(super) fn new(account: Account) -> Self {
-        let gate = Gate {
-            faults: Faults::default(),
-            counts: Counts::default(),
-            rates: Rates::default(),
-            dice: fastrand::Rng::with_seed(SEED),
-        };
-        Self { gate: gate.into(), faults_changed: Condvar::new(), account: account.into() }
+        Self { gate: Mutex::default(), faults_changed: Condvar::new(), account: account.into() }
     }
 
     pub(super) fn account(&self) -> MutexGuard<'_, Account> {
@@ -68,7 +59,9 @@ impl Front {
         gate.counts.repeats += outcome.repeats;
         gate.counts.sold_out += outcome.sold_out;
         let has_launched = call.action() == "RunInstances" && answer.is_ok();
-        if gate.loses_reply(has_launched) {
+        if has_launched && gate.faults.lost_launch_replies > 0 {
+            gate.faults.lost_launch_replies -= 1;
+            gate.counts.lost_replies += 1;
             return None;
         }
         if has_launched && gate.faults.holds_launch_replies {
@@ -110,14 +103,6 @@ impl Gate {
             Some(code) => Err(Refusal::new(code, "The test has asked for this error.")),
             None => Ok(self.faults.clone()),
         }
-    }
-
-    fn loses_reply(&mut self, has_launched: bool) -> bool {
-        let is_due = has_launched && self.faults.lost_launch_replies > 0;
-        self.faults.lost_launch_replies -= usize::from(is_due);
-        let is_lost = is_due || self.dice.f64() < self.faults.lost_reply_share;
-        self.counts.lost_replies += usize::from(is_lost);
-        is_lost
     }
 }
 

@@ -15,14 +15,16 @@ use tempfile::TempDir;
 
 use super::{account::Instance, metadata::Metadata};
 
-/// Everything that an instance starts inherits this, which tells its processes from all others.
-const MARK: &str = "NEAP_TEST_INSTANCE";
+/// Everything that a host starts inherits this, which tells its processes from all others.
+const MARK: &str = "NEAP_TEST_HOST";
 /// Each has a stand-in that comes first on `PATH`, so that no script reaches the real one.
 const POWER_COMMANDS: [&str; 5] = ["shutdown", "poweroff", "halt", "reboot", "systemctl"];
 const POWER_STAND_IN: &str = "#!/bin/sh\n: > \"${0%/*}/../wants-shutdown\"\n";
 
+/// One run of some user data, whose processes see the instance's id in `$INSTANCE`. Dropping it ends
+/// them.
 #[derive(Debug)]
-pub(super) struct Host {
+pub struct Host {
     id: String,
     folder: TempDir,
     metadata: Metadata,
@@ -52,14 +54,16 @@ impl Host {
         let mut command = Command::new(program);
         command.args(interpreter).arg(script).current_dir(&home).process_group(0);
         command.env_clear().envs(env.iter().cloned());
-        command.env(MARK, &self.id).env("HOME", &home).env("TMPDIR", self.folder.path());
+        command.env(MARK, self.folder.path()).env("INSTANCE", &self.id);
+        command.env("HOME", &home).env("TMPDIR", self.folder.path());
         command.env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", bin.display()));
         command.env("AWS_EC2_METADATA_SERVICE_ENDPOINT", self.metadata.url());
         command.env_remove("AWS_EC2_METADATA_DISABLED");
         command.stdin(Stdio::null()).stdout(console.try_clone()?).stderr(console).spawn().map(Some)
     }
 
-    pub(super) fn wants_shutdown(&self) -> bool {
+    /// Whether it has run `shutdown`.
+    pub fn wants_shutdown(&self) -> bool {
         self.folder.path().join("wants-shutdown").exists()
     }
 
@@ -90,21 +94,18 @@ impl Host {
         self.metadata.give_spot_notice();
     }
 
-    pub(super) fn read(&self, path: &str) -> String {
-        let bytes = fs::read(self.folder.path().join("home").join(path));
-        String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
-    }
-
     pub(super) fn console(&self) -> String {
         fs::read_to_string(self.folder.path().join("console")).unwrap_or_default()
     }
 
-    pub(super) fn boot_log(&self) -> String {
-        self.read("neap/boot.log")
+    /// What Neap's boot script and the program that it started have said.
+    pub fn boot_log(&self) -> String {
+        let bytes = fs::read(self.folder.path().join("home/neap/boot.log"));
+        String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
     }
 
     fn processes(&self) -> Vec<Pid> {
-        let mark = format!("{MARK}={}", self.id);
+        let mark = format!("{MARK}={}", self.folder.path().display());
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let ours = entries.filter_map(|entry| {
             let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;

@@ -6,10 +6,10 @@ use super::{
     xml::Element,
 };
 
-/// For an hour: a cent for each vCPU, and a little more in each later zone.
-pub fn spot_price(vcpus: u32, zone: &str) -> f64 {
+/// For an hour: a cent for each GiB of memory, and 1% more in each later zone.
+fn spot_price(memory_mib: f64, zone: &str) -> f64 {
     let rank = zone.bytes().last().map_or(0, |letter| letter.saturating_sub(b'a'));
-    f64::from(vcpus * (100 + u32::from(rank))) / 10_000.0
+    memory_mib / 1024.0 * (100.0 + f64::from(rank)) / 10_000.0
 }
 
 pub(super) fn history(moto: &Moto, call: &Call) -> Answer {
@@ -18,14 +18,15 @@ pub(super) fn history(moto: &Moto, call: &Call) -> Answer {
     let mut history = Vec::new();
     for name in names {
         let sizes = moto.ask(&Call::new("DescribeInstanceTypes").with("InstanceType.1", name))?;
-        let vcpus = sizes.text("instanceTypeSet/item/vCpuInfo/defaultVCpus").parse().unwrap_or(1);
+        let memory_mib =
+            sizes.text("instanceTypeSet/item/memoryInfo/sizeInMiB").parse().unwrap_or(0.0);
         let zones = Call::new("DescribeInstanceTypeOfferings")
             .with("LocationType", "availability-zone")
             .with("Filter.1.Name", "instance-type")
             .with("Filter.1.Value.1", name);
         for offering in moto.ask(&zones)?.items("instanceTypeOfferingSet") {
             let zone = offering.text("location");
-            let price = spot_price(vcpus, zone);
+            let price = spot_price(memory_mib, zone);
             // EC2 also gives the price that held before the newest change.
             history.push(entry(name, zone, price, "2026-01-02T00:00:00.000Z"));
             history.push(entry(name, zone, price * 3.0, "2026-01-01T00:00:00.000Z"));

@@ -1,0 +1,86 @@
+//! `[controller]`: a machine that leads in place of the laptop.
+
+use neap_tests::ec2::Instance;
+
+use crate::{
+    project::wait_until,
+    rig::{HELD, Rig},
+    tables::sample,
+};
+
+fn rig() -> Rig {
+    let mut rig = Rig::in_bucket();
+    rig.controller = Some("idle = '3s'");
+    rig
+}
+
+fn controllers(rig: &Rig) -> Vec<Instance> {
+    rig.ec2.instances().into_iter().filter(|it| it.machine_type() == "t3.small").collect()
+}
+
+#[track_caller]
+fn await_its_end(rig: &Rig) {
+    wait_until("every machine has ended", || rig.ec2.alive().is_empty());
+    assert!(controllers(rig).last().unwrap().has_shut_down);
+    rig.project.assert_nothing_runs();
+}
+
+#[test]
+fn two_laptops_get_one_controller_which_runs_their_jobs_without_them_and_ends_itself() {
+    let rig = rig();
+    let laptops = ["one", "two"].map(|name| {
+        let home = rig.project.path(name);
+        rig.start_with(&format!("submit --name {name}"), HELD, &[("HOME", home.to_str().unwrap())])
+    });
+    let said = laptops.map(|laptop| laptop.wait().ok().stderr).concat();
+    assert_eq!(said.matches("launched the controller machine").count(), 1, "{said}");
+    rig.project.assert_nothing_runs();
+
+    rig.project.await_starts(2);
+    let fleet = rig.fleet();
+    let machines = fleet["machines"].as_array().unwrap();
+    assert_eq!(machines.iter().filter(|it| it["pool"] == "controller").count(), 1, "{fleet:#}");
+    rig.project.write("go", "");
+    await_its_end(&rig);
+    assert!(matches!(&controllers(&rig)[..], [only] if !only.is_spot()));
+    for job in ["one", "two"] {
+        assert_eq!(rig.neap(&format!("status {job} --json"), "").ok().json()["state"], "succeeded");
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_map_goes_on_when_the_lid_is_closed_with_this_program_from_the_bucket() {
+    let mut rig = rig();
+    rig.set("binary");
+    rig.upload_input();
+    let map = rig.start("map @/in --out @/out --shards 4", &format!("{HELD}; cat"));
+    rig.project.await_starts(1);
+    map.crash();
+    rig.project.write("go", "");
+    await_its_end(&rig);
+    assert!(rig.read_output().columns() == sample().columns(), "the rows differ");
+}
+
+#[test]
+fn a_command_that_follows_its_job_replaces_a_controller_that_died() {
+    let rig = rig();
+    let job = rig.start("run --retries 0", HELD);
+    rig.project.await_starts(1);
+    rig.ec2.terminate(&controllers(&rig)[0].id);
+    rig.project.write("go", "");
+    job.wait().ends(0, "succeeded");
+    await_its_end(&rig);
+    assert_eq!(controllers(&rig).len(), 2);
+}
+
+#[test]
+fn a_controller_that_cannot_boot_shows_its_log_and_the_job_stays_recorded() {
+    let mut rig = rig();
+    let binary = rig.pool.iter().find(|it| it.starts_with("binary")).unwrap();
+    let (start, end) = binary.split_once("sha256 = '").unwrap();
+    rig.set(&format!("{start}sha256 = '{}{}", "0".repeat(64), &end[64..]));
+    rig.neap("submit", "true").ends(1, "its SHA-256 is");
+    await_its_end(&rig);
+    assert_eq!(rig.neap("status --json", "").ok().json()["jobs"].as_array().unwrap().len(), 1);
+}
