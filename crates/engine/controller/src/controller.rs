@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use neap_cloud::CloudProvider;
-use neap_fleet::{Fleet, FleetError, Timing};
+use neap_fleet::{BootLine, Fleet, FleetError, Timing};
 use neap_protocol::{Api, Environment, WorkerRange};
 use neap_scheduler::{Ledger, Scheduler, Settings};
 use neap_storage::{Journal, JournalError, JournalOptions, Storage};
-use neap_types::{Clock, Term};
+use neap_types::{Clock, MachineId, OfferingId, Term};
 
 use crate::{
     DataPlane, Pool,
@@ -25,6 +25,8 @@ pub struct Setup {
     pub journal: JournalOptions,
     /// Launches the workers.
     pub provider: Arc<dyn CloudProvider>,
+    /// The provider's machine that it runs on itself, if any.
+    pub own_machine: Option<(MachineId, OfferingId)>,
     /// Reaches inputs and outputs.
     pub data: Arc<dyn DataPlane>,
     /// Limits the provider's offerings.
@@ -111,6 +113,7 @@ impl Controller {
             .policy(pools::policy(&scales.pools(), &[setup.workers]))
             .timing(setup.timing)
             .clock(setup.clock)
+            .own_machine(setup.own_machine)
             .workload(Arc::new(Handle(leader.clone())))
             .take_over(term)
             .await?;
@@ -123,6 +126,11 @@ impl Controller {
     /// Its calls. They fail as unavailable once it is dropped.
     pub fn api(&self) -> Arc<dyn Api> {
         Arc::new(Handle(self.leader.clone()))
+    }
+
+    /// For what machines say before they have a worker.
+    pub fn boot_line(&self) -> BootLine {
+        self.fleet.boot_line()
     }
 
     /// Waits until it can go on no longer, and says why. Safe to cancel.

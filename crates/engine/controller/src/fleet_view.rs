@@ -49,13 +49,17 @@ fn machine_view(
     let billed = records.bill(instance.id).map(|bill| bill.price);
     let started = instance.allocated.map(|stamp| stamp.at);
     let until = if instance.status().is_final() { instance.since().at } else { now };
+    let reason = reason(instance).unwrap_or_default();
+    let has_failed = instance.history().any(|it| it.status == Status::InstallFailed);
+    let (reason, log) = reason.split_once('\n').filter(|_| has_failed).map_or((reason, None), |(reason, log)| (reason, Some(log)));
     MachineView {
         instance: Some(instance.id.0),
         machine: instance.machine.clone(),
         pool,
         machine_type,
         status: status_name(instance.status()),
-        reason: reason(instance).unwrap_or_default().to_owned(),
+        reason: reason.to_owned(),
+        log: log.map(String::from),
         price_per_hour: billed.or(offering.map(|it| it.price)).unwrap_or(Money::ZERO),
         spent: records.spent_on(instance.id, now),
         started,

@@ -4,14 +4,14 @@ use std::{fmt, sync::Arc};
 
 use neap_cloud::CloudProvider;
 use neap_storage::{JournalOptions, Storage};
-use neap_types::{Clock, Term};
+use neap_types::{Clock, MachineId, OfferingId, Term};
 use tokio::{
     sync::{mpsc, watch},
     task::JoinHandle,
 };
 
 use crate::{
-    FleetError, FleetStatus, Policy, Timing, Workload,
+    BootLine, FleetError, FleetStatus, Policy, Timing, Workload,
     calls::Caller,
     control::{Control, Orders, Progress},
     instances::{InstanceManager, Records},
@@ -32,6 +32,7 @@ pub struct Fleet {
     timing: Timing,
     orders: watch::Sender<Orders>,
     progress: watch::Receiver<Progress>,
+    boot_line: BootLine,
     task: JoinHandle<()>,
 }
 
@@ -39,7 +40,8 @@ impl Fleet {
     /// Describes a fleet that keeps its records in `storage` and gets machines from `provider`.
     pub fn builder(storage: Arc<dyn Storage>, provider: Arc<dyn CloudProvider>) -> FleetBuilder {
         let (policy, timing) = (Policy::default(), Timing::cloud());
-        FleetBuilder { storage, provider, policy, timing, clock: None, workload: None }
+        let (clock, workload, own_machine) = (None, None, None);
+        FleetBuilder { storage, provider, policy, timing, clock, workload, own_machine }
     }
 
     /// Replaces the whole policy.
@@ -63,6 +65,11 @@ impl Fleet {
     /// The durable record of every machine, and of what it has cost.
     pub fn records(&self) -> Arc<Records> {
         self.manager.read()
+    }
+
+    /// For telling it how a machine's boot is going, so that a failure need not time out.
+    pub fn boot_line(&self) -> BootLine {
+        self.boot_line.clone()
     }
 
     /// Waits until the fleet can go on no longer, and says why. Safe to cancel.
@@ -124,6 +131,7 @@ pub struct FleetBuilder {
     timing: Timing,
     clock: Option<Clock>,
     workload: Option<Arc<dyn Workload>>,
+    own_machine: Option<(MachineId, OfferingId)>,
 }
 
 impl FleetBuilder {
@@ -147,9 +155,15 @@ impl FleetBuilder {
         Self { workload: Some(workload), ..self }
     }
 
+    /// The provider's machine that this process runs on, if any. The accounts that have work share
+    /// its cost. The fleet never ends it, so its owner must after [`Fleet::end_all`].
+    pub fn own_machine(self, own_machine: Option<(MachineId, OfferingId)>) -> Self {
+        Self { own_machine, ..self }
+    }
+
     /// Takes the fleet's log over and starts the fleet. It waits for the storage alone.
     pub async fn take_over(self, term: Term) -> Result<Fleet, FleetError> {
-        let Self { storage, provider, policy, timing, clock, workload } = self;
+        let Self { storage, provider, policy, timing, clock, workload, own_machine } = self;
         let clock = clock.unwrap_or_else(Clock::system);
         let options = JournalOptions::default().term(term).snapshot_bytes(SNAPSHOT_BYTES);
         let manager = Arc::new(InstanceManager::take_over(storage, options, clock).await?);
@@ -160,10 +174,11 @@ impl FleetBuilder {
         let (progressed, progress) = watch::channel(Progress { status, ..Progress::default() });
         let (queries, queried) = mpsc::channel(CHANNEL_CAPACITY);
         let (reports, reported) = mpsc::channel(CHANNEL_CAPACITY);
+        let boot_line = BootLine(reports.clone());
         let caller =
             Caller { provider, manager: manager.clone(), timing: timing.clone(), clock, reports };
         let control = Control {
-            reconciler: Reconciler::new(timing.clone(), &records, clock.now()),
+            reconciler: Reconciler::new(timing.clone(), &records, clock.now()).on(own_machine),
             manager: manager.clone(),
             workload,
             timing: timing.clone(),
@@ -183,7 +198,7 @@ impl FleetBuilder {
             };
             progressed.send_modify(|progress| progress.stopped = Some(error));
         });
-        Ok(Fleet { manager, timing, orders, progress, task })
+        Ok(Fleet { manager, timing, orders, progress, boot_line, task })
     }
 }
 

@@ -45,6 +45,7 @@
 //! ```
 
 pub mod adaptive;
+mod boot_line;
 mod calls;
 mod control;
 mod elected;
@@ -60,6 +61,7 @@ mod status;
 mod timing;
 mod workload;
 
+pub use boot_line::{BootLine, BootNews};
 pub use elected::{ElectedFleet, ElectedFleetBuilder, ElectedStatus, Role};
 pub use error::FleetError;
 pub use fleet::{Fleet, FleetBuilder};

@@ -5,8 +5,10 @@
 
 mod address;
 mod api;
+mod boot;
 mod client;
 mod codec;
+mod digest;
 mod discovery;
 mod job_messages;
 pub mod layout;
@@ -20,7 +22,9 @@ mod worker_messages;
 
 pub use address::Address;
 pub use api::{Api, CallError, Locator};
+pub use boot::{BootCall, Claim, Gate};
 pub use client::Client;
+pub use digest::sha256;
 pub use discovery::Discovery;
 pub use job_messages::{
     AttachRequest, Attached, Environment, Given, JobUpdate, WorkerCounts, WorkerRange,

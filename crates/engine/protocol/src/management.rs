@@ -114,6 +114,8 @@ pub struct MachineView {
     pub status: String,
     /// Why it took that status, or why it began to leave.
     pub reason: String,
+    /// The end of its boot's log, if that has failed.
+    pub log: Option<String>,
     /// What an hour of it costs.
     pub price_per_hour: Money,
     /// What it has cost.

@@ -13,8 +13,9 @@ use tonic::{
 };
 
 use crate::{
-    Api, AttachRequest, Certificate, Credentials, FromWorker, JobUpdate, Manage, Managed, Role,
+    Api, AttachRequest, Certificate, Credentials, FromWorker, Gate, JobUpdate, Manage, Managed, Role,
     Shelf, ToWorker,
+    boot::BootService,
     codec::MESSAGE_BYTES_MAX,
     shelf::{Errand, Fetched},
     stubs::{
@@ -40,6 +41,8 @@ pub struct Offer {
     pub shelf: Arc<dyn Shelf>,
     /// The tokens that callers need.
     pub credentials: Credentials,
+    /// Answers booting machines, whose secrets derive from the client's token.
+    pub gate: Option<Arc<dyn Gate>>,
     /// With this it speaks TLS alone.
     pub certificate: Option<Certificate>,
 }
@@ -52,7 +55,8 @@ impl fmt::Debug for Offer {
 
 /// Answers the calls that carry the right token. Dropping the future closes the listener.
 pub async fn serve(listener: TcpListener, offer: Offer) -> io::Result<()> {
-    let Offer { api, shelf, credentials, certificate } = offer;
+    let Offer { api, shelf, credentials, gate, certificate } = offer;
+    let boot = gate.map(|gate| BootService { gate, key: credentials.client.clone() });
     let service = Service(api, shelf);
     let workers = WorkersServer::new(service.clone()).max_decoding_message_size(MESSAGE_BYTES_MAX);
     let jobs = JobsServer::new(service).max_decoding_message_size(MESSAGE_BYTES_MAX);
@@ -73,6 +77,7 @@ pub async fn serve(listener: TcpListener, offer: Offer) -> io::Result<()> {
     server
         .add_service(InterceptedService::new(workers, Require(credentials.worker)))
         .add_service(InterceptedService::new(jobs, Require(credentials.client)))
+        .add_optional_service(boot)
         .serve_with_incoming(incoming)
         .await
         .map_err(io::Error::other)

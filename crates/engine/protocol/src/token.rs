@@ -2,6 +2,8 @@
 
 use std::{fmt, io};
 
+use hmac::{Hmac, KeyInit, Mac};
+use neap_types::RequestId;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -61,6 +63,13 @@ impl Token {
     /// Stands for the token in names, and gives nothing of it away.
     pub fn fingerprint(&self) -> String {
         Sha256::digest(&self.0)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    /// What the machines of one launch prove themselves with. It gives nothing of the token away.
+    pub fn boot_secret(&self, request: &RequestId) -> String {
+        let mut mac = Hmac::<Sha256>::new_from_slice(self.0.as_bytes()).expect("any key will do");
+        mac.update(format!("boot {request}").as_bytes());
+        crate::digest::hex(&mac.finalize().into_bytes())
     }
 
     fn header_value(&self) -> String {

@@ -9,7 +9,7 @@ impl Reconciler {
     pub(super) fn read_listing(&mut self, pass: &mut Pass<'_>) {
         let Some((machines, asked)) = self.listing.stamped() else { return };
         let mut vacancies = Vacancies::of(pass);
-        for machine in machines.values() {
+        for machine in machines.values().filter(|it| !self.is_own(Some(&it.id))) {
             self.put_on_record(machine, asked, &mut vacancies, pass);
         }
         for instance in pass.select(|status| !status.is_final()) {
@@ -17,6 +17,7 @@ impl Reconciler {
                 continue;
             };
             match machines.get(id) {
+                _ if self.is_own(Some(id)) => continue,
                 Some(machine) if machine.state == MachineState::Terminated => {}
                 None if self.would_show(asked, allocated) => {
                     if pass.agent_on(id).is_some_and(|agent| agent.connected) {
@@ -81,7 +82,8 @@ impl Reconciler {
     }
 
     pub(super) fn confirms_all_ended(&self, pass: &Pass<'_>) -> bool {
-        let is_gone = |machine: &Machine| machine.state == MachineState::Terminated;
+        let is_gone =
+            |it: &Machine| it.state == MachineState::Terminated || self.is_own(Some(&it.id));
         self.listing.current().is_some_and(|machines| machines.values().all(is_gone))
             && pass.records().instances().all(|instance| instance.status().is_final())
     }

@@ -7,6 +7,8 @@
 mod adapting;
 mod agents;
 mod arrivals;
+mod boots;
+mod controllers;
 mod decisions;
 mod departures;
 mod launches;
@@ -29,7 +31,7 @@ use neap_cloud::{Grants, Machine, Offering};
 use neap_types::{AccountId, AgentId, MachineId, Money, OfferingId, RequestId, Time};
 
 use crate::{
-    Mix, Observation, Policy, Standing, Timing, UnmetDemand,
+    BootNews, Mix, Observation, Policy, Standing, Timing, UnmetDemand,
     instances::{Entry, Instance, InstanceId, Records, Update},
     sizing::{Load, Memo},
 };
@@ -50,6 +52,7 @@ pub(crate) enum Report {
     Launch(RequestId, LaunchOutcome),
     TerminationFailed(Vec<InstanceId>, String),
     Retirement { instance: InstanceId, is_retired: bool },
+    Boot(MachineId, BootNews),
 }
 
 #[derive(Debug)]
@@ -127,6 +130,9 @@ pub(crate) struct Reconciler {
     standings: BTreeMap<AccountId, Standing>,
     retirements: BTreeMap<InstanceId, bool>,
     failed_terminations: BTreeMap<InstanceId, Arc<str>>,
+    boot_news: BTreeMap<MachineId, BootNews>,
+    /// The machine that the fleet itself runs on.
+    own_machine: Option<(MachineId, OfferingId)>,
 }
 
 impl Reconciler {
@@ -154,7 +160,13 @@ impl Reconciler {
             standings: BTreeMap::new(),
             retirements: BTreeMap::new(),
             failed_terminations: BTreeMap::new(),
+            boot_news: BTreeMap::new(),
+            own_machine: None,
         }
+    }
+
+    pub(crate) fn on(self, own_machine: Option<(MachineId, OfferingId)>) -> Self {
+        Self { own_machine, ..self }
     }
 
     pub(crate) fn set_policy(&mut self, policy: Policy) {
@@ -188,6 +200,7 @@ impl Reconciler {
                 self.failed_terminations
                     .extend(instances.into_iter().map(|it| (it, error.clone())));
             }
+            Report::Boot(machine, news) => drop(self.boot_news.insert(machine, news)),
             Report::Retirement { instance, is_retired } => {
                 self.retirements.insert(instance, is_retired);
             }
@@ -205,6 +218,8 @@ impl Reconciler {
         let mut pass = Pass::new(records, observation, now, now + self.timing.listing_interval);
         self.obstacles.expire(now);
         self.settle_launches(&mut pass);
+        self.take_boot_news(&mut pass);
+        self.mind_controllers(&mut pass);
         self.read_listing(&mut pass);
         self.expire_launches(&mut pass);
         self.greet_agents(&mut pass);
@@ -212,9 +227,7 @@ impl Reconciler {
         self.settle_departures(&mut pass);
         self.mind_money(&mut pass);
         if self.is_ending {
-            for instance in pass.select(|status| !status.is_final()) {
-                pass.end(&instance, "the fleet is ending");
-            }
+            self.end_every_machine(&mut pass);
         } else {
             self.scale(&mut pass);
         }

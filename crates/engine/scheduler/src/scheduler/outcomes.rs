@@ -44,11 +44,15 @@ impl Scheduler {
         let held = self.release(agent, attempt);
         let counts = held && self.is_unfinished(attempt.task.stage);
         let duration = Duration::from_micros(micros);
+        // A machine that is being taken back kills its tasks, perhaps before its worker.
+        let is_excused = self.workers.get(agent).is_some_and(|worker| worker.interrupted);
         match outcome {
             Outcome::Succeeded(product) if counts => {
                 self.accept(now, agent, attempt, product, duration)
             }
-            Outcome::Failed(failure) if counts => self.fail(now, agent, attempt, failure, duration),
+            Outcome::Failed(failure) if counts && !is_excused => {
+                self.fail(now, agent, attempt, failure, duration)
+            }
             Outcome::Succeeded(Some(product)) if held => self.reject(now, attempt, product),
             _ if held => self.record(Event::Lost { attempts: attempt.into(), blame: Blame::None }),
             Outcome::Succeeded(Some(product)) if self.is_superseded(attempt) => {

@@ -145,6 +145,7 @@ impl World {
         let (storage, provider) = (self.storage.clone(), self.cloud.provider(cluster()));
         let (store, cloud) = (host.store.clone(), host.cloud.clone());
         Setup {
+            own_machine: None,
             storage: Arc::new(Watched { backend: storage, link: store, oracle: oracle.clone() }),
             journal: JournalOptions::default().snapshot_bytes(scenario.snapshot_bytes),
             provider: Arc::new(Watched { backend: provider, link: cloud, oracle: oracle.clone() }),

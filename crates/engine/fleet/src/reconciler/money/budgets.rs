@@ -64,6 +64,15 @@ impl Reconciler {
             if charge.is_ending {
                 continue;
             }
+            if !charge.is_worker() {
+                // A controller serves on, at nobody's cost if need be.
+                if take(&mut may_keep, charge.price) {
+                    may_use = may_use.saturating_sub(charge.price);
+                } else {
+                    charges.all[index].payers_mut().remove(account);
+                }
+                continue;
+            }
             let (price, is_yet_to_drain) = (charge.price, !charge.is_draining);
             let is_its_own =
                 charge.payers().len() == 1 && (charge.is_draining || !charges.is_kept(charge));
@@ -156,7 +165,7 @@ impl Reconciler {
         };
         cheapest.is_some_and(|price| price > allowance)
             && !by_hand.any(suits)
-            && !charges.all.iter().any(is_involved)
+            && !charges.all.iter().filter(|it| it.is_worker()).any(is_involved)
     }
 }
 
@@ -170,7 +179,8 @@ fn take(funds: &mut Money, price: Money) -> bool {
 /// the cheapest machine lasts longest.
 fn worth_keeping(charge: &Charge<'_>) -> (bool, Duration, Reverse<Money>) {
     let work = charge.agent.iter().flat_map(|agent| &agent.tasks).map(|task| task.elapsed).sum();
-    (charge.instance.status() == Status::Requested, work, Reverse(charge.price))
+    let must_stay = charge.instance.status() == Status::Requested || !charge.is_worker();
+    (must_stay, work, Reverse(charge.price))
 }
 
 fn longest_task(observation: &Observation, account: &AccountId) -> Duration {

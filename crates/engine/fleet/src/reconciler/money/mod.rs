@@ -20,7 +20,7 @@ use neap_types::{AccountId, Money, PoolName};
 use super::{Pass, Reconciler};
 use crate::{
     Agent,
-    instances::{Bill, Entry, Instance, Payers, Status},
+    instances::{Bill, Entry, Instance, Kind, Payers, Status},
 };
 
 /// A worker that is past the queue and not yet gone, with what this pass has decided of its bill.
@@ -50,6 +50,10 @@ impl Charge<'_> {
     fn payers_mut(&mut self) -> &mut Payers {
         let payers = self.new_payers.take().unwrap_or_else(|| self.payers().clone());
         self.new_payers.insert(payers)
+    }
+
+    fn is_worker(&self) -> bool {
+        self.instance.kind == Kind::Worker
     }
 
     fn is_paid_by(&self, account: &AccountId) -> bool {
@@ -142,6 +146,7 @@ impl Reconciler {
         let (bill, agent) = (books.bill(instance.id).cloned(), pass.agent_of(&instance));
         let listed = || self.listing.value()?.get(instance.machine.as_ref()?);
         let is_seen = agent.is_some_and(|agent| agent.connected)
+            || self.is_own(instance.machine.as_ref())
             || listed().is_some_and(|machine| machine.state == MachineState::Alive);
         let status = instance.status();
         let is_draining = matches!(status, Status::StopRequested | Status::Draining);

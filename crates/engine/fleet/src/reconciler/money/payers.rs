@@ -1,7 +1,7 @@
 //! Who pays for each machine: those it was launched for, then those whose tasks it runs, by how much
 //! of it they use. While it is idle the last of them go on paying, unless it is kept for a minimum.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use neap_types::{AccountId, Money, Resources};
 
@@ -39,6 +39,9 @@ pub(super) fn share_out(
         let (is_kept, is_settling) = (charges.is_kept(&charges.all[index]), charges.is_settling);
         let charge = &mut charges.all[index];
         let is_billable = charge.price > Money::ZERO && !charge.is_ending;
+        if is_billable && !charge.is_worker() {
+            share_controller(charge, observation, allowances);
+        }
         let Some(agent) = charge.agent.filter(|agent| is_billable && agent.connected) else {
             continue;
         };
@@ -56,6 +59,25 @@ pub(super) fn share_out(
             {
                 demand.count = demand.count.saturating_sub(demand.resources.copies_in(&agent.free));
             }
+        }
+    }
+}
+
+/// The accounts that have work pay alike, and the last of them go on paying.
+fn share_controller(
+    charge: &mut Charge<'_>,
+    observation: &Observation,
+    allowances: &mut BTreeMap<AccountId, Money>,
+) {
+    let mut active = BTreeSet::new();
+    active.extend(observation.waiting.iter().flat_map(|demand| &demand.account));
+    active.extend(observation.agents.iter().flat_map(|it| &it.tasks).flat_map(|it| &it.account));
+    if !active.is_empty() {
+        charge.payers_mut().retain(|account, _| active.contains(account));
+    }
+    for account in active {
+        if !charge.is_paid_by(account) {
+            admit(charge, account, FULL_WEIGHT, allowances);
         }
     }
 }
