@@ -11,8 +11,11 @@ use neap_types::{Money, Resources};
 use sysinfo::{MemoryRefreshKind, System};
 
 use crate::{
+    ec2::Ec2,
     error::Error,
-    state::{Backend, Place},
+    port::Port,
+    state::{Backend, Place, State},
+    timing_keys::TimingKeys,
 };
 
 pub(crate) const POOL: &str = "local";
@@ -32,7 +35,10 @@ const DIFFERENCES_SHOWN: usize = 4;
 
 pub(crate) struct Cluster {
     pub(crate) pools: Vec<Pool>,
+    /// Those of EC2 pools come with [`Cluster::connect`].
     pub(crate) offerings: Vec<Offering>,
+    pub(crate) ec2: Option<Ec2>,
+    pub(crate) timing_keys: TimingKeys,
     /// How long a launched worker goes on with no controller.
     pub(crate) alone_limit: Duration,
     /// How long a worker may be silent before it is lost.
@@ -86,6 +92,8 @@ impl Cluster {
         Self {
             pools: Vec::new(),
             offerings: Vec::new(),
+            ec2: None,
+            timing_keys: TimingKeys::default(),
             alone_limit: ALONE_LIMIT,
             worker_silence: WORKER_SILENCE,
             keep_jobs: None,
@@ -104,9 +112,10 @@ impl Cluster {
         Self { pools, offerings, ..self }
     }
 
-    /// Makes a service's `--workers` the local pool's own size. With no worker, no pool is left.
+    /// Makes a service's `--workers` the local pool's own size. With no worker, no pool is left,
+    /// unless some are on EC2.
     pub(crate) fn sized(self, workers: WorkerRange) -> Self {
-        if workers.max == 0 {
+        if workers.max == 0 && self.ec2.is_none() {
             return Self { pools: Vec::new(), offerings: Vec::new(), ..self };
         }
         let mut cluster = self.with_pool_for(Some(workers));
@@ -114,20 +123,43 @@ impl Cluster {
         cluster
     }
 
+    /// Holds the EC2 pools against the account, for a process that may come to launch in them.
+    pub(crate) async fn connect(mut self, state: &State) -> Result<Self, Error> {
+        if let (timing, Some(ec2), Some(backend)) = (self.timing(), &mut self.ec2, &state.backend) {
+            ec2.check_state(backend).await?;
+            self.offerings
+                .extend(Box::pin(ec2.connect(&state.place, Some(backend), &timing)).await?);
+        }
+        Ok(self)
+    }
+
+    /// As [`Cluster::connect`], for one that only wants the offerings and writes nothing.
+    pub(crate) async fn priced(mut self, place: &Place) -> Result<Self, Error> {
+        if let (timing, Some(ec2)) = (self.timing(), &mut self.ec2) {
+            self.offerings.extend(Box::pin(ec2.connect(place, None, &timing)).await?);
+        }
+        Ok(self)
+    }
+
+    /// Refuses a port that launched workers could not reach.
+    pub(crate) fn check_reach(&self, port: &Port) -> Result<(), Error> {
+        self.ec2.iter().try_for_each(|ec2| ec2.check_reach(port))
+    }
+
     pub(crate) fn has_prices(&self) -> bool {
         self.offerings.iter().any(|offering| offering.price > Money::ZERO)
     }
 
     pub(crate) fn timing(&self) -> Timing {
-        let mut timing = Timing::local();
+        let mut timing = if self.ec2.is_some() { Timing::cloud() } else { Timing::local() };
         timing.alone_limit = self.alone_limit;
-        timing
+        self.timing_keys.applied_to(timing)
     }
 
     pub(crate) fn timing_on(&self, backend: &Backend) -> Timing {
         let mut timing = self.timing();
         if backend.is_remote() {
-            timing.listing_lag = FOREIGN_WORKERS_GRACE;
+            timing.listing_lag = timing.listing_lag.max(FOREIGN_WORKERS_GRACE);
         }
         timing
     }
@@ -142,7 +174,9 @@ impl Cluster {
         };
         let args: Vec<OsString> =
             vec!["worker".into(), "--state".into(), state, alone_limit.into()];
-        Ok(LocalProvider::new(folder, self.offerings.clone(), program, args))
+        let mut offerings = self.offerings.clone();
+        offerings.retain(|it| self.ec2.as_ref().is_none_or(|ec2| !ec2.has_pool(&it.pool)));
+        Ok(LocalProvider::new(folder, offerings, program, args))
     }
 
     /// Which pool `--workers` bounds, if that could be in doubt.
@@ -170,6 +204,8 @@ impl Cluster {
 
 fn warning(Settings(theirs): &Settings, Settings(ours): &Settings) -> Option<String> {
     let names = theirs.keys().chain(ours.keys().filter(|name| !theirs.contains_key(*name)));
+    // An offering in a zone is as EC2 had it at the moment, which says nothing of the files.
+    let names = names.filter(|name| name.matches('/').count() < 2);
     let differing: Vec<_> = names.filter(|name| theirs.get(*name) != ours.get(*name)).collect();
     differing.first()?;
     let mut text = "warning: the running controller was started with another cluster file than \

@@ -4,6 +4,7 @@ use std::{path::Path, time::Duration};
 
 use neap_cloud::Offering;
 use neap_controller::Pool;
+use neap_fleet::Timing;
 use neap_protocol::WorkerRange;
 use neap_types::{Money, Resources, closest};
 use serde::{Deserialize, Deserializer, de};
@@ -12,12 +13,17 @@ use toml::Spanned;
 use crate::{
     cluster::{Cluster, IDLE, POOL, WORKERS_MAX, one_core, plain_type},
     defaults::with_default_cpu,
+    ec2::{self, Ec2},
     error::Error,
     paths,
+    timing_keys::TimingKeys,
     toml_file::TomlFile,
 };
 
-const PROVIDER: &str = "local";
+const LOCAL: &str = "local";
+const EC2: &str = "ec2";
+/// The keys that mean the same under every provider.
+const COMMON_KEYS: [&str; 6] = ["name", "provider", "min", "max", "idle", "max_price_per_hour"];
 /// An idle worker hears from its controller once a second, and must not leave in between.
 const ALONE_LIMIT_MIN: Duration = Duration::from_secs(2);
 /// A worker speaks once a second, and must not be lost in between.
@@ -33,6 +39,11 @@ struct ClusterKeys {
     keep_jobs: Option<LengthOfTime>,
     artifacts: Option<Spanned<String>>,
     #[serde(default)]
+    timing: TimingKeys,
+    /// Read with the EC2 pools.
+    #[serde(rename = "controller")]
+    _controller: Option<de::IgnoredAny>,
+    #[serde(default)]
     pool: Vec<Spanned<PoolKeys>>,
 }
 
@@ -40,7 +51,7 @@ struct ClusterKeys {
 #[serde(deny_unknown_fields, expecting = "a [[pool]] table")]
 struct PoolKeys {
     name: Option<Spanned<String>>,
-    provider: Option<Spanned<String>>,
+    provider: Option<String>,
     min: Option<Spanned<Count>>,
     max: Option<Count>,
     idle: Option<LengthOfTime>,
@@ -86,7 +97,7 @@ impl Count {
 }
 
 #[derive(Clone, Copy)]
-struct LengthOfTime(Duration);
+pub(crate) struct LengthOfTime(pub(crate) Duration);
 
 impl<'de> Deserialize<'de> for LengthOfTime {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -109,15 +120,25 @@ pub(crate) fn parse_length_of_time(text: &str) -> Result<Duration, String> {
 
 pub(crate) fn read(path: &Path) -> Result<Cluster, Error> {
     let file = TomlFile::read(path, "cluster file")?;
+    parse(file, &paths::resolve(&paths::current_folder()?, path.parent().unwrap_or(path)))
+}
+
+/// Relative paths start at `base`.
+pub(crate) fn parse(file: TomlFile, base: &Path) -> Result<Cluster, Error> {
     let providers = file.parse().map_or(Vec::new(), |it: Providers| it.pool);
-    providers.iter().try_for_each(|pool| check_provider(&file, &pool.provider))?;
-    let keys: ClusterKeys = file.parse()?;
+    let is_ec2 = providers.iter().enumerate().map(|(at, it)| is_ec2(&file, at, &it.provider));
+    let is_ec2 = is_ec2.collect::<Result<Vec<_>, _>>()?;
+    let keys: ClusterKeys =
+        file.parse_keeping(|at, key| is_ec2.get(at) != Some(&true) || COMMON_KEYS.contains(&key))?;
 
     let mut cluster = pools(&file, &keys)?;
+    cluster.timing_keys = keys.timing;
+    if is_ec2.contains(&true) {
+        cluster.alone_limit = Timing::cloud().alone_limit;
+    }
     cluster.keep_jobs = keys.keep_jobs.map(|time| time.0);
     if let Some(typed) = &keys.artifacts {
-        let base = paths::resolve(&paths::current_folder()?, path.parent().unwrap_or(path));
-        let location = paths::output(&base, typed.get_ref());
+        let location = paths::output(base, typed.get_ref());
         cluster.artifacts = Some(location.map_err(|error| file.error(typed.span(), error))?);
     }
     if let Some(silence) = &keys.worker_silence {
@@ -134,6 +155,7 @@ pub(crate) fn read(path: &Path) -> Result<Cluster, Error> {
             return Err(file.error(limit.span(), message));
         }
     }
+    cluster.ec2 = Ec2::read(file, base, &cluster.pools, &is_ec2)?;
     Ok(cluster)
 }
 
@@ -142,14 +164,17 @@ fn pools(file: &TomlFile, keys: &ClusterKeys) -> Result<Cluster, Error> {
     let (mut pools, mut offerings) = (Vec::<Pool>::new(), Vec::new());
     for pool in &keys.pool {
         let keys = pool.get_ref();
-        check_provider(file, &keys.provider)?;
+        let is_local = keys.provider.as_deref() != Some(EC2);
+        let (max, idle) = if is_local { (cores, IDLE) } else { (ec2::MACHINES, ec2::IDLE) };
         let name = keys.name.clone().unwrap_or_else(|| Spanned::new(pool.span(), POOL.into()));
         check_name(file, &name, "pool", pools.iter().map(|pool| pool.name.as_str()))?;
-        offerings.extend(types(file, name.get_ref(), keys, &one_core)?);
+        if is_local {
+            offerings.extend(types(file, name.get_ref(), keys, &one_core)?);
+        }
         pools.push(Pool {
             name: name.into_inner().into(),
-            size: size(file, keys, cores)?,
-            idle: keys.idle.map_or(IDLE, |idle| idle.0),
+            size: size(file, keys, max)?,
+            idle: keys.idle.map_or(idle, |idle| idle.0),
             max_price_per_hour: keys.max_price_per_hour,
             follows_commands: false,
         });
@@ -162,16 +187,30 @@ fn pools(file: &TomlFile, keys: &ClusterKeys) -> Result<Cluster, Error> {
     Ok(Cluster { pools, offerings, is_configured: true, ..Cluster::by_hand() })
 }
 
-fn check_provider(file: &TomlFile, provider: &Option<Spanned<String>>) -> Result<(), Error> {
-    let Some(provider) = provider.as_ref().filter(|it| it.get_ref() != PROVIDER) else {
-        return Ok(());
+/// Refuses a provider that this build lacks, and a local pool with EC2's keys.
+fn is_ec2(
+    file: &TomlFile,
+    position: usize,
+    provider: &Option<Spanned<String>>,
+) -> Result<bool, Error> {
+    let Some(provider) = provider.as_ref().filter(|it| it.get_ref() != LOCAL) else {
+        let places = ec2::OWN_KEYS.map(|key| (key, file.find(Some(("pool", position)), key, None)));
+        return places.into_iter().find(|(_, place)| place.has_key).map_or(
+            Ok(false),
+            |(key, place)| {
+                let message =
+                    format!("`{key}` is a key of EC2 pools: give the pool provider = \"ec2\"");
+                Err(file.error(place.span, message))
+            },
+        );
     };
-    let name = provider.get_ref();
-    let remedy = match closest(name, [PROVIDER]) {
-        Some(_) => "did you mean \"local\"?",
-        None => "the only one is \"local\", whose pools may declare any types and prices",
+    let message = match (provider.get_ref().as_str(), closest(provider.get_ref(), [LOCAL, EC2])) {
+        (EC2, _) if cfg!(feature = "ec2") => return Ok(true),
+        (EC2, _) => ec2::NOT_BUILT.to_owned(),
+        (name, Some(meant)) => format!("there is no provider {name:?}: did you mean {meant:?}?"),
+        (name, None) => format!("there is no provider {name:?}: give \"local\" or \"ec2\""),
     };
-    Err(file.error(provider.span(), format!("this version has no provider {name:?}: {remedy}")))
+    Err(file.error(provider.span(), message))
 }
 
 fn check_name<'a>(
@@ -196,13 +235,13 @@ fn check_name<'a>(
     Err(file.error(name.span(), message))
 }
 
-fn size(file: &TomlFile, keys: &PoolKeys, cores: u32) -> Result<WorkerRange, Error> {
+fn size(file: &TomlFile, keys: &PoolKeys, usual_max: u32) -> Result<WorkerRange, Error> {
     let max = keys.max.map(Count::get);
     let Some(given) = &keys.min else {
-        return Ok(WorkerRange { min: 0, max: max.unwrap_or(cores) });
+        return Ok(WorkerRange { min: 0, max: max.unwrap_or(usual_max) });
     };
     let min = given.get_ref().get();
-    let message = match max.unwrap_or(cores.max(min)) {
+    let message = match max.unwrap_or(usual_max.max(min)) {
         max if min > max => {
             format!("`min` ({min}) is above `max` ({max}): lower it, or raise `max`")
         }

@@ -12,7 +12,7 @@ use neap_types::Clock;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::task::JoinSet;
 
-use crate::{cluster::Cluster, election::Office, error::Error, random, state::Backend};
+use crate::{cluster::Cluster, ec2::Ec2, election::Office, error::Error, random, state::Backend};
 
 /// Whom a controller works for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,6 +77,7 @@ pub(crate) async fn setup(
         storage: backend.storage.clone(),
         journal: Default::default(),
         provider,
+        own_machine: cluster.ec2.as_ref().and_then(Ec2::own_machine),
         data: Arc::new(Files),
         pools: cluster.pools.clone(),
         workers,
@@ -107,22 +108,31 @@ impl Host {
         backend: &Backend,
         cluster: &Cluster,
         role: Role,
-        Office { leadership, listener, certificate, .. }: Office,
+        office: Office,
     ) -> Result<Self, Upset> {
         allow_many_connections();
         let is_remote = backend.is_remote();
         let started = async {
             let provider = cluster.provider(&backend.folder, &backend.place);
             let provider = Arc::new(provider.map_err(Upset::Broken)?);
-            let setup = setup(backend, cluster, role, provider.clone()).await;
-            let setup = setup.map_err(Upset::Broken)?;
+            let mut setup = setup(backend, cluster, role, provider).await.map_err(Upset::Broken)?;
+            let mut launcher = None;
+            if let Some(ec2) = &cluster.ec2 {
+                let made =
+                    ec2.launcher(backend, &setup.artifacts, &office, setup.provider.clone()).await;
+                setup.provider = launcher.insert(made.map_err(Upset::Broken)?).provider.clone();
+            }
+            let provider = setup.provider.clone();
             let shelf =
                 open_shelf(&setup.artifacts).map_err(|it| Upset::Broken(Error::failed(it)))?;
-            let controller = Controller::take_over(setup, leadership.term()).await;
+            let controller = Controller::take_over(setup, office.leadership.term()).await;
             let controller = controller.map_err(|error| Upset::of(error, is_remote))?;
-            Ok((Machines { controller, provider }, shelf))
+            let gate = launcher.map(|it| it.into_gate(controller.boot_line()));
+            Ok((Machines { controller, provider }, shelf, gate))
         };
-        let (machines, shelf) = match started.await {
+        let started = started.await;
+        let Office { leadership, listener, certificate, .. } = office;
+        let (machines, shelf, gate) = match started {
             Ok(started) => started,
             Err(upset) => {
                 leadership.resign().await;
@@ -131,7 +141,7 @@ impl Host {
         };
         let (api, credentials) = (machines.controller.api(), backend.credentials.clone());
         let mut server = JoinSet::new();
-        server.spawn(serve(listener, Offer { api, shelf, credentials, certificate }));
+        server.spawn(serve(listener, Offer { api, shelf, credentials, gate, certificate }));
         Ok(Self { is_remote, machines, leadership, server })
     }
 

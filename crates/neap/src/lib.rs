@@ -15,6 +15,7 @@ pub mod functions;
 mod cluster;
 mod cluster_file;
 mod defaults;
+mod ec2;
 mod election;
 mod error;
 mod given_job;
@@ -25,6 +26,7 @@ mod moment;
 mod paths;
 mod port;
 mod state;
+mod timing_keys;
 mod toml_file;
 
 use std::hash::{BuildHasher, RandomState};

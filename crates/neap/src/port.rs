@@ -89,7 +89,7 @@ pub(crate) fn with_port(host: &str, port: u16) -> String {
 }
 
 /// This machine's address on its default route. Connecting a UDP socket sends nothing.
-fn outward_address(any: IpAddr) -> Option<IpAddr> {
+pub(crate) fn outward_address(any: IpAddr) -> Option<IpAddr> {
     let for_documentation: IpAddr = match any {
         IpAddr::V4(_) => Ipv4Addr::new(203, 0, 113, 1).into(),
         IpAddr::V6(_) => Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 1).into(),

@@ -51,6 +51,39 @@ impl TomlFile {
         Ok(Self { path: path.to_owned(), text: read_text(path, kind)? })
     }
 
+    /// `path` is for errors alone.
+    pub(crate) fn new(path: &Path, text: String) -> Self {
+        Self { path: path.to_owned(), text }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// As [`TomlFile::parse`], with only the keys of each `[[pool]]` that are to be kept, by the
+    /// pool's position. That lets each provider read its own.
+    pub(crate) fn parse_keeping<T: DeserializeOwned>(
+        &self,
+        keeps: impl Fn(usize, &str) -> bool,
+    ) -> Result<T, Error> {
+        let parse = || {
+            let mut top = DeTable::parse(&self.text)?;
+            if let Some(DeValue::Array(pools)) = top.get_mut().get_mut("pool").map(Spanned::get_mut)
+            {
+                for (position, pool) in pools.iter_mut().enumerate() {
+                    if let DeValue::Table(keys) = pool.get_mut() {
+                        let all = std::mem::take(keys).into_iter();
+                        *keys = all.filter(|(key, _)| keeps(position, key.get_ref())).collect();
+                    }
+                }
+            }
+            T::deserialize(toml::de::Deserializer::from(top))
+        };
+        parse().map_err(|error| {
+            self.error(error.span().unwrap_or(0..0), improve(error.message().trim_end(), |_| None))
+        })
+    }
+
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         self.parse_with_hints(|_| None)
     }

@@ -121,6 +121,9 @@ impl Session<'_> {
     async fn leave(&mut self) -> Result<(), Error> {
         self.updates = None;
         let Some(host) = self.host.take() else { return Ok(()) };
+        if self.cluster.ec2.is_some() {
+            self.progress.note("workers: waiting until EC2 has ended them");
+        }
         match host.shut_down().await? {
             Farewell::Empty => self.progress.workers_ended(),
             Farewell::HandedOver => self.progress.note("workers: left to another command"),
@@ -145,6 +148,10 @@ impl Session<'_> {
 
     async fn elect(&self) -> Result<Option<Host>, Error> {
         let Some(office) = campaign(self.state, self.port).await? else { return Ok(None) };
+        if let Err(error) = self.cluster.check_reach(self.port) {
+            office.leadership.resign().await;
+            return Err(error);
+        }
         let role = Role::Command(self.request.workers);
         match Host::start(self.state.backend()?, self.cluster, role, office).await {
             Ok(host) => Ok(Some(host)),

@@ -3,6 +3,7 @@
 mod args;
 mod attach;
 mod commands;
+mod delegation;
 mod display;
 mod forecast;
 mod interrupts;
@@ -55,7 +56,10 @@ pub fn main_with(functions: crate::Functions) -> ExitCode {
         Command::Fleet(FleetCommand::Scale { pool, size }) => {
             block_on(commands::fleet_scale::scale(&global, pool.into(), size))
         }
-        Command::Fleet(FleetCommand::Purge) => block_on(commands::fleet_purge::purge(&global)),
+        Command::Fleet(FleetCommand::Purge { cluster }) => {
+            block_on(commands::fleet_purge::purge(&global, cluster.map(Into::into)))
+        }
+        Command::Fleet(FleetCommand::Check) => block_on(commands::fleet_check::check(&global)),
         Command::Status { job } => block_on(commands::status::status(&global, job)),
         Command::Logs(args) => block_on(commands::logs::logs(&global, args)),
         Command::Data(DataCommand::Info(args)) => block_on(commands::data::info(&global, args)),

@@ -5,12 +5,26 @@ use std::{env, path::Path};
 use neap_scheduler::{JobSpec, SpecError};
 use neap_worker::slot::find_program;
 
-use super::display::{printable, say};
-use crate::{error::Error, given_job::GivenJob};
+use super::{
+    args::Global,
+    display::{printable, say},
+};
+use crate::{cluster::Cluster, error::Error, given_job::GivenJob};
+
+/// As [`check_programs`]. What this machine has installed says nothing of machines on EC2.
+pub(super) fn check_job(
+    global: &Global,
+    job: &GivenJob,
+    cluster: &Cluster,
+    may_differ: bool,
+) -> Result<(), Error> {
+    let Some(ec2) = &cluster.ec2 else { return check_programs(job, may_differ) };
+    ec2.check_job(&job.spec, &cluster.pools, &global.port()?).map_err(|error| job.locate(error))
+}
 
 /// Refuses a job whose program is missing. If workers `may_differ` from this process, one that may be
 /// on their `PATH` gets a warning.
-pub(super) fn check_programs(job: &GivenJob, may_differ: bool) -> Result<(), Error> {
+fn check_programs(job: &GivenJob, may_differ: bool) -> Result<(), Error> {
     for MissingProgram { error, depends_on_path } in missing_programs(&job.spec) {
         if !(depends_on_path && may_differ) {
             return Err(job.locate(error));

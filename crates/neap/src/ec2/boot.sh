@@ -111,7 +111,7 @@ printf '%s\n' "$setup" >setup.sh
 
 if [ -z "$controllers" ]; then
     step='run the controller'
-    ./neap controller --state "$state" --summoned "$request" </dev/null 3>&-
+    ./neap controller --state "$state" --summoned "$request" --offering "$offering" </dev/null 3>&-
     exit
 fi
 step='join the controller'

@@ -12,18 +12,18 @@ use crate::error::Error;
 const PATIENCE: Duration = Duration::from_secs(8);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-/// A log whose last record is the value, as JSON. It changes too rarely to need compacting.
-pub(super) struct Document<'a> {
+/// A log whose last record is the value, as JSON.
+pub(crate) struct Document<'a> {
     storage: &'a dyn Storage,
     log: LogName,
 }
 
 impl<'a> Document<'a> {
-    pub(super) fn new(storage: &'a dyn Storage, name: &str) -> Self {
+    pub(crate) fn new(storage: &'a dyn Storage, name: &str) -> Self {
         Self { storage, log: name.into() }
     }
 
-    pub(super) async fn read<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
+    pub(crate) async fn read<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
         Ok(self.load().await?.0)
     }
 
@@ -39,7 +39,7 @@ impl<'a> Document<'a> {
 
     /// Writes what `change` gives until that gives `None`, and gives the value then. So a write
     /// whose outcome is unknown needs no care.
-    pub(super) async fn change<T: Serialize + DeserializeOwned + Send>(
+    pub(crate) async fn change<T: Serialize + DeserializeOwned + Send>(
         &self,
         mut change: impl FnMut(Option<&T>) -> Option<T>,
     ) -> Result<Option<T>, Error> {
@@ -58,6 +58,16 @@ impl<'a> Document<'a> {
                 }
                 Err(error) => return Err(self.unusable(&describe(&error))),
             }
+        }
+    }
+
+    /// Drops the earlier values, for one that changes again and again. It may fail to.
+    pub(crate) async fn trim(&self) {
+        if let Ok(contents) = self.storage.load(&self.log).await
+            && contents.records.len() > 1
+        {
+            let through = Version(contents.version().0 - 1);
+            let _ = self.storage.compact(&self.log, through, "null".into()).await;
         }
     }
 

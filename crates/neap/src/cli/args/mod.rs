@@ -158,7 +158,7 @@ pub(super) enum Command {
     /// Print the file that --join takes: the controllers' addresses and pins, and a token
     #[command(after_help = "Example: neap token worker | ssh lab2 'umask 077; cat > worker.json'")]
     Token(TokenArgs),
-    /// Look at the machines, resize a pool, or end them all
+    /// Look at the machines, resize a pool, end them all, or try the EC2 pools
     #[command(subcommand)]
     Fleet(FleetCommand),
     /// List the jobs, or show one
@@ -195,7 +195,13 @@ pub(super) enum FleetCommand {
         size: WorkerRange,
     },
     /// End all of the cluster's machines at once, even if the state is lost
-    Purge,
+    Purge {
+        /// The cluster's name on EC2, as in the tag neap:cluster [default: the state's]
+        #[arg(long, value_name = "NAME")]
+        cluster: Option<String>,
+    },
+    /// Try the EC2 pools' credentials, permissions, images, networks and quotas. Launches nothing
+    Check,
 }
 
 fn parse_money(text: &str) -> Result<Money, String> {

@@ -19,6 +19,12 @@ pub(in crate::cli) struct ControllerArgs {
     /// How long a job and its logs are kept after its end. The state remembers it [at first: 7d]
     #[arg(long, value_name = "TIME", value_parser = parse_length_of_time)]
     pub(in crate::cli) keep_jobs: Option<Duration>,
+    /// Set by the boot script of a controller machine
+    #[arg(long, hide = true, requires = "offering")]
+    pub(in crate::cli) summoned: Option<String>,
+    /// Set by the boot script of a controller machine
+    #[arg(long, hide = true)]
+    pub(in crate::cli) offering: Option<String>,
 }
 
 #[derive(Debug, Subcommand)]

@@ -24,6 +24,9 @@ pub(in crate::cli) struct WorkerArgs {
     /// Set by the controller that launched it
     #[arg(long, hide = true, value_parser = humantime::parse_duration)]
     pub(in crate::cli) alone_limit: Option<Duration>,
+    /// Set by the boot script of an EC2 instance
+    #[arg(long, hide = true)]
+    pub(in crate::cli) on_ec2: bool,
 }
 
 /// Resources as they were typed, where `gpu=0` is not the same as no word about GPUs.

@@ -9,7 +9,7 @@ use crate::{
         args::{ControllerArgs, ControllerCommand, Global},
         display::{awaited, print, print_json, say},
         interrupts::Interrupts,
-        service::{Service, successor},
+        service::{Service, serve_summons, successor},
     },
     cluster::Cluster,
     election::{self, RETRY_PAUSE, STANDBY_PATIENCE, leader, standby},
@@ -23,6 +23,9 @@ pub(in crate::cli) async fn controller(
     if let Some(ControllerCommand::StepDown) = args.command {
         return step_down(global).await;
     }
+    if let Some((request, offering)) = args.summoned.zip(args.offering) {
+        return Box::pin(serve_summons(global, &request, offering.into())).await;
+    }
     let mut interrupts = Interrupts::listen().map_err(Error::failed)?;
     let mut cluster = args.workers.into_iter().fold(global.cluster()?, Cluster::sized);
     cluster.keep_jobs = args.keep_jobs.or(cluster.keep_jobs);
@@ -30,7 +33,10 @@ pub(in crate::cli) async fn controller(
     if cluster.pools.is_empty() {
         say(format_args!("note: there is no pool, so jobs wait for `neap worker`"));
     }
-    let (port, state) = (global.port()?, global.open(&cluster).await?);
+    let port = global.port()?;
+    cluster.check_reach(&port)?;
+    let state = global.open(&cluster).await?;
+    let cluster = cluster.connect(&state).await?;
     let service = Service { state, cluster, port };
     let tenure = service.run(&mut interrupts).await?;
     say(format_args!("the controller has ended"));

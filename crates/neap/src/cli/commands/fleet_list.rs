@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Write},
+    sync::Arc,
     time::Duration,
 };
 
@@ -22,6 +23,7 @@ use crate::{
         },
     },
     cluster::Cluster,
+    ec2::with_rented_machines,
     error::{Error, Exit},
     state::State,
 };
@@ -68,11 +70,19 @@ async fn unattended(
         None => Stored::empty_fleet(pools),
     };
     let place = global.place();
-    let folder = state.and_then(|state| Some(state.backend?.folder));
-    let Some(folder) = folder.or(place.folder()?) else { return Ok(fleet) };
-    match cluster.provider(&folder, &place)?.list().await {
+    let backend = state.as_ref().and_then(|state| state.backend.as_ref());
+    let folder = backend.map(|it| it.folder.clone()).or(place.folder()?);
+    let local = folder.map(|folder| cluster.provider(&folder, &place)).transpose()?;
+    let local = local.map(|local| Arc::new(local) as Arc<dyn CloudProvider>);
+    let listed =
+        match with_rented_machines(local, cluster.ec2.as_ref(), (&place, backend), None).await {
+            Ok(Some(provider)) => provider.list().await.map_err(|error| describe(&error)),
+            Ok(None) => return Ok(fleet),
+            Err(error) => Err(error.to_string()),
+        };
+    match listed {
         Ok(listed) => correct(&mut fleet, listed, cluster),
-        Err(error) => fleet.problem = Some(format!("cannot list machines: {}", describe(&error))),
+        Err(why) => fleet.problem = Some(format!("cannot list machines: {why}")),
     }
     if !fleet.machines.is_empty() && fleet.problem.is_none() {
         let problem = "no controller answers for these machines: they end themselves after \
@@ -91,7 +101,10 @@ fn correct(fleet: &mut FleetView, mut listed: Vec<Machine>, cluster: &Cluster) {
                 fleet.machines.push(recorded);
             }
             None => {
-                recorded.reason = format!("the records say {}, but it is not up", recorded.status);
+                if recorded.log.is_none() {
+                    recorded.reason =
+                        format!("the records say {}, but it is not up", recorded.status);
+                }
                 (recorded.status, recorded.age_seconds) = ("gone".into(), None);
                 fleet.ended.push(recorded);
             }
@@ -99,14 +112,15 @@ fn correct(fleet: &mut FleetView, mut listed: Vec<Machine>, cluster: &Cluster) {
     }
     fleet.machines.extend(listed.into_iter().map(|machine| {
         let offering = cluster.offerings.iter().find(|it| it.id == machine.offering);
-        let names = machine.offering.as_str().split_once('/');
+        let mut names = machine.offering.as_str().split('/');
         MachineView {
             instance: None,
             machine: Some(machine.id),
-            pool: names.map(|(pool, _)| pool.into()),
-            machine_type: names.map(|(_, machine_type)| machine_type.into()),
+            pool: names.next().map(Into::into),
+            machine_type: names.next().map(Into::into),
             status: "unrecorded".into(),
             reason: "it is up, and has no record".into(),
+            log: None,
             price_per_hour: offering.map_or(Money::ZERO, |it| it.price),
             spent: Money::ZERO,
             started: None,
@@ -142,8 +156,21 @@ fn show(out: &mut dyn Write, Listing { fleet, .. }: &Listing, all: bool) -> io::
         0 => writeln!(out)?,
         by_hand => writeln!(out, "; {} started by hand", counted(by_hand as u64, "worker"))?,
     }
+    show_failed_boot(out, fleet)?;
     fleet.unmet.iter().try_for_each(|unmet| writeln!(out, "no machine: {unmet}"))?;
     fleet.problem.iter().try_for_each(|problem| writeln!(out, "problem: {}", printable(problem)))
+}
+
+/// Only the newest, since machines as a rule fail alike.
+fn show_failed_boot(out: &mut dyn Write, fleet: &FleetView) -> io::Result<()> {
+    let failed = fleet.ended.iter().chain(&fleet.machines).filter(|it| it.log.is_some());
+    let Some(MachineView { machine: Some(machine), reason, log: Some(log), .. }) =
+        failed.max_by_key(|it| it.instance)
+    else {
+        return Ok(());
+    };
+    writeln!(out, "{machine} failed to boot: {}", printable(reason))?;
+    printable(log).lines().try_for_each(|line| writeln!(out, "    {line}"))
 }
 
 fn machine_line(machine: &MachineView) -> [String; 8] {

@@ -1,12 +1,11 @@
 //! `neap fleet purge`.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use neap_cloud::{CloudProvider, MachineState};
-use neap_fleet::Fleet;
-use neap_local::LocalProvider;
+use neap_fleet::{Fleet, Timing};
 use neap_storage::Storage;
-use neap_types::MachineId;
+use neap_types::{ClusterName, MachineId};
 use serde::Serialize;
 
 use crate::{
@@ -15,11 +14,15 @@ use crate::{
         display::{counted, print, print_json, printable, say},
     },
     cluster::Cluster,
+    ec2::with_rented_machines,
     election::{Office, campaign},
     error::{Error, Exit},
     port::Port,
     state::State,
 };
+
+/// How long EC2's listing is watched. A machine that it hides for longer ends itself.
+const WATCH: Duration = Duration::from_secs(10);
 
 #[derive(Serialize)]
 struct Purged {
@@ -37,23 +40,39 @@ enum Records {
     Unreadable,
 }
 
-pub(in crate::cli) async fn purge(global: &Global) -> Result<Exit, Error> {
+pub(in crate::cli) async fn purge(
+    global: &Global,
+    named: Option<ClusterName>,
+) -> Result<Exit, Error> {
     // Ending machines takes no types, so a broken cluster file is not in the way.
-    let cluster = Cluster { offerings: Vec::new(), ..Cluster::plain() };
+    let cluster = global.cluster().unwrap_or_else(|error| {
+        say(format_args!(
+            "warning: the cluster file is left out: {}",
+            printable(&error.to_string())
+        ));
+        Cluster::plain()
+    });
     let (place, opened) = (global.place(), global.open_existing().await);
-    let folder = match (place.folder()?, &opened) {
-        (Some(folder), _) => folder,
-        (None, Ok(Some(state))) => state.backend()?.folder.clone(),
-        (None, Ok(None)) => return Err(Error::refused(format!("there is no state in {place}"))),
-        (None, Err(error)) => return Err(Error::refused(error.to_string())),
+    let backend = opened.as_ref().ok().and_then(Option::as_ref).map(State::backend).transpose()?;
+    let folder = place.folder()?.or(backend.map(|it| it.folder.clone()));
+    let local = folder.map(|folder| cluster.provider(&folder, &place)).transpose()?;
+    let local = local.map(|local| Arc::new(local) as Arc<dyn CloudProvider>);
+    let found =
+        with_rented_machines(local.clone(), cluster.ec2.as_ref(), (&place, backend), named).await;
+    if let (Err(_), Some(local)) = (&found, &local) {
+        // These need not wait for EC2.
+        end_present(&**local).await?;
+    }
+    let Some(provider) = found? else {
+        let why = opened.err().map_or(format!("there is no state in {place}"), |it| it.to_string());
+        return Err(Error::refused(why));
     };
-    let provider = Arc::new(cluster.provider(&folder, &place)?);
-    let purge =
-        async || neap_fleet::purge(&*provider, &cluster.timing()).await.map_err(Error::failed);
+    let timing = timing(&cluster, local.is_some_and(|local| Arc::ptr_eq(&local, &provider)));
+    let purge = async || neap_fleet::purge(&*provider, &timing).await.map_err(Error::failed);
     let purged = match claim(opened).await {
         Ok(Claim::Won(storage, office)) => {
             // The machines come first, so that nothing wrong with the records can keep them alive.
-            let fleet = Fleet::builder(storage, provider.clone()).timing(cluster.timing());
+            let fleet = Fleet::builder(storage, provider.clone()).timing(timing.clone());
             let work = async |term| {
                 let ended = purge().await?;
                 let recorded = async { fleet.take_over(term).await?.end_all().await }.await;
@@ -64,7 +83,7 @@ pub(in crate::cli) async fn purge(global: &Global) -> Result<Exit, Error> {
             office.briefly(work).await?
         }
         Ok(Claim::ControllerRuns) => {
-            Purged { ended: end_present(&provider).await?, records: Records::LeftToController }
+            Purged { ended: end_present(&*provider).await?, records: Records::LeftToController }
         }
         Ok(Claim::NoState) => Purged { ended: purge().await?, records: Records::Missing },
         Err(error) => Purged { ended: purge().await?, records: unreadable(&error) },
@@ -79,6 +98,15 @@ pub(in crate::cli) async fn purge(global: &Global) -> Result<Exit, Error> {
         return print_json(&purged);
     }
     print(|out| writeln!(out, "ended {}", counted(purged.ended.len() as u64, "machine")))
+}
+
+fn timing(cluster: &Cluster, is_local: bool) -> Timing {
+    if is_local {
+        return Timing::local();
+    }
+    let mut timing = cluster.timing_keys.applied_to(Timing::cloud());
+    timing.listing_lag = timing.listing_lag.min(WATCH);
+    timing
 }
 
 enum Claim {
@@ -103,7 +131,7 @@ fn unreadable(error: &Error) -> Records {
 }
 
 /// One round only: going on until none is listed would chase the controller's replacements.
-async fn end_present(provider: &LocalProvider) -> Result<Vec<MachineId>, Error> {
+async fn end_present(provider: &dyn CloudProvider) -> Result<Vec<MachineId>, Error> {
     let listed = provider.list().await.map_err(Error::failed)?.into_iter();
     let alive = listed.filter(|machine| machine.state != MachineState::Terminated);
     let alive: Vec<_> = alive.map(|machine| machine.id).collect();

@@ -11,9 +11,10 @@ use crate::{
     cli::{
         args::{Global, MapArgs, RunArgs},
         attach::{Ending, see_through},
+        delegation::Delegation,
         display::{Progress, Resume, print_json, summarize},
         job_flags,
-        programs::check_programs,
+        programs::check_job,
     },
     cluster::Cluster,
     error::{Error, Exit},
@@ -36,9 +37,13 @@ async fn carry_out(
     workers: Option<WorkerRange>,
 ) -> Result<Exit, Error> {
     let cluster = global.cluster()?;
-    check_programs(&job, !matches!(global.place(), Place::Folder(_)))?;
+    check_job(global, &job, &cluster, !matches!(global.place(), Place::Folder(_)))?;
     let state = global.open(&cluster).await?;
+    let cluster = cluster.connect(&state).await?;
     job.ship(&state, cluster.artifacts.as_deref()).await?;
+    if let Some(delegation) = Delegation::of(&state, &cluster) {
+        return delegation.run(global, &job.spec).await.map_err(|error| job.explain(error));
+    }
     let ending = attend(global, &state, cluster, Given::Job(job.spec.clone()), workers).await;
     ending.map_err(|error| job.explain(error))
 }

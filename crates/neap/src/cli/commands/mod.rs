@@ -3,6 +3,7 @@
 pub(super) mod cancel;
 pub(super) mod controller;
 pub(super) mod data;
+pub(super) mod fleet_check;
 pub(super) mod fleet_list;
 pub(super) mod fleet_purge;
 pub(super) mod fleet_scale;

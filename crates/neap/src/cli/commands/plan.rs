@@ -38,7 +38,7 @@ struct Report {
 
 pub(in crate::cli) async fn plan(global: &Global, args: PlanArgs) -> Result<Exit, Error> {
     let (job, cluster) = (job_flags::planned_job(global, &args)?, global.cluster()?);
-    let cluster = cluster.with_pool_for(args.job.workers);
+    let cluster = cluster.with_pool_for(args.job.workers).priced(&global.place()).await?;
     let state = global.open_existing().await?;
     let pools = pools_in_force(&cluster, state.as_ref(), &args).await?;
     let capacity = Capacity::new(&pools, &cluster.offerings, None);

@@ -2,17 +2,19 @@
 
 use std::env;
 
-use neap_protocol::{Attached, Environment, Given};
+use neap_protocol::{AttachRequest, Attached, Environment, Given};
 use neap_scheduler::JobStatus;
 
 use super::{job, open_for, wait};
 use crate::{
     cli::{
         args::{Global, RetryArgs, SubmitArgs},
+        delegation::Delegation,
         display::{awaited, print, print_json, printable, say},
         job_flags,
-        programs::check_programs,
+        programs::check_job,
     },
+    cluster::Cluster,
     election::{has_standby, identify},
     error::{Error, Exit},
     jobs::{self, Submitted, Watch},
@@ -22,35 +24,53 @@ use crate::{
 pub(in crate::cli) async fn submit(global: &Global, args: SubmitArgs) -> Result<Exit, Error> {
     let job = job_flags::run_job(global, &args.run)?;
     let cluster = global.cluster()?;
-    check_programs(&job, true)?;
+    check_job(global, &job, &cluster, true)?;
     if args.run.job.workers.is_some() {
         say(format_args!("note: --workers is left out; a submitted job gets the controller's"));
     }
     let state = global.open(&cluster).await?;
+    let cluster = cluster.connect(&state).await?;
     job.ship(&state, cluster.artifacts.as_deref()).await?;
     let secrets = Environment(env::vars_os().collect()).only(job.spec.secrets());
     let request =
         jobs::standing_request(Given::Job(job.spec.clone()), args.key.as_deref(), secrets);
     let submitted = awaited(jobs::submit(&state, &cluster, &request)).await;
     let submitted = submitted.map_err(|error| job.explain(error))?;
-    hand_back(global, &state, submitted, &request.environment, args.wait).await
+    hand_over(global, &state, &cluster, &request, submitted, args.wait).await
 }
 
 pub(in crate::cli) async fn retry(global: &Global, args: RetryArgs) -> Result<Exit, Error> {
     let cluster = global.cluster()?;
     let state = open_for(global, &args.job).await?;
     let (job, secrets) = jobs::secrets_at_hand(&state, &args.job).await?;
-    if !has_service(&state).await? {
+    let cluster = cluster.connect(&state).await?;
+    if Delegation::of(&state, &cluster).is_none() && !has_service(&state).await? {
         return job::attend(global, &state, cluster, Given::Retry(job), args.workers).await;
     }
     let request = jobs::standing_request(Given::Retry(job), None, secrets);
     let submitted = awaited(jobs::submit(&state, &cluster, &request)).await?;
-    hand_back(global, &state, submitted, &request.environment, args.wait).await
+    hand_over(global, &state, &cluster, &request, submitted, args.wait).await
 }
 
 /// Whether one leads, or is about to.
 async fn has_service(state: &State) -> Result<bool, Error> {
     Ok(has_standby(state).await? || identify(state).await.is_some_and(|it| it.is_service))
+}
+
+/// As [`hand_back`], after launching the controller machine if the cluster has one.
+async fn hand_over(
+    global: &Global,
+    state: &State,
+    cluster: &Cluster,
+    request: &AttachRequest,
+    submitted: Submitted,
+    waits: bool,
+) -> Result<Exit, Error> {
+    let Some(delegation) = Delegation::of(state, cluster) else {
+        return hand_back(global, state, submitted, &request.environment, waits).await;
+    };
+    let submitted = delegation.hand_over(request, submitted).await?;
+    delegation.during(hand_back(global, state, submitted, &request.environment, waits)).await
 }
 
 /// Gives the user the job's number, and waits for the job if that is wanted.

@@ -25,7 +25,7 @@ pub(in crate::cli) async fn wait(global: &Global, args: WaitArgs) -> Result<Exit
 }
 
 /// Shows the job's progress and its end. Leaving early does nothing to it.
-pub(super) async fn follow(
+pub(in crate::cli) async fn follow(
     global: &Global,
     watch: Watch<'_>,
     stream: Option<(JobUpdate, Updates)>,

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use neap_protocol::Role;
 use neap_scheduler::Room;
 use neap_types::Resources;
-use neap_worker::{Departure, Gpus, Milestone, Slots, SlotsSetup, Worker};
+use neap_worker::{Departure, Gpus, Milestone, Runner, Slots, SlotsSetup, Worker};
 
 use crate::{
     cli::{
@@ -14,6 +14,7 @@ use crate::{
         interrupts::Interrupts,
     },
     cluster::{ALONE_LIMIT, this_machine},
+    ec2::HeedingNotices,
     error::{Error, Exit},
     random,
 };
@@ -47,6 +48,11 @@ async fn work(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
             offer.unwrap_or_default().or(&machine)
         }
     };
+    if args.on_ec2 && gpus.amount() < resources.get("gpu") {
+        return Err(Error::failure(
+            "a GPU of this type does not show: use an image with its driver",
+        ));
+    }
     let gpu_locks =
         state.backend.as_ref().filter(|_| is_launched).map(|it| it.folder.join(GPU_LOCKS));
     let stateful = global.functions.0.iter().filter(|(_, function)| function.has_state);
@@ -73,7 +79,9 @@ async fn work(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
         "worker {} offers {}, and is waiting for the controller of the state {}",
         worker.agent, worker.resources, state.place
     ));
-    let departure = worker.run(state.seeker, slots.clone(), interrupts.next(), announce).await;
+    let runner: Arc<dyn Runner> =
+        if args.on_ec2 { Arc::new(HeedingNotices(slots.clone())) } else { slots.clone() };
+    let departure = worker.run(state.seeker, runner, interrupts.next(), announce).await;
     slots.close().await;
     match departure {
         Departure::Dismissed | Departure::ShutDown => {

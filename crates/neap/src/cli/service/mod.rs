@@ -2,6 +2,7 @@
 
 mod standby;
 mod succession;
+mod summoned;
 
 use super::{display::say, interrupts::Interrupts};
 use crate::{
@@ -13,6 +14,7 @@ use crate::{
     state::State,
 };
 pub(super) use succession::successor;
+pub(super) use summoned::serve_summons;
 
 pub(super) struct Service {
     pub(super) state: State,

@@ -1,0 +1,108 @@
+//! Tries the pools without launching. The main type is [`Finding`].
+
+use neap_fleet::Timing;
+use neap_types::{ClusterName, PoolName};
+use serde::Serialize;
+
+use super::{
+    Ec2,
+    connection::Fault,
+    identity,
+    reach::{BUCKET_REMEDY, NEEDS_BUCKET, REACH_REMEDY},
+    sdk,
+    spec::CONTROLLER_POOL,
+};
+use crate::{
+    error::Error,
+    port::Port,
+    state::{Backend, Place},
+};
+
+/// One thing that was tried.
+#[derive(Serialize)]
+pub(crate) struct Finding {
+    pub(crate) pool: PoolName,
+    pub(crate) check: &'static str,
+    pub(crate) verdict: Verdict,
+    pub(crate) detail: String,
+    pub(crate) remedy: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verdict {
+    Passed,
+    Warning,
+    Failed,
+}
+
+impl Ec2 {
+    /// Also gives the cluster's name. `artifacts` is what the cluster file names.
+    pub(crate) async fn check(
+        &self,
+        (place, backend): (&Place, Option<&Backend>),
+        artifacts: Option<&str>,
+        port: &Port,
+        timing: &Timing,
+    ) -> Result<(ClusterName, Vec<Finding>), Error> {
+        let name = identity::name(place, backend).await?;
+        let pools = self.all_pools().unwrap_or_else(|_| self.pools.clone());
+        let mut findings = sdk::check(&name, &pools, &self.scripts(timing)).await;
+        match self.dial(&name, timing).await {
+            Ok(_) => {
+                let own = pools.iter().filter(|pool| pool.user_data.is_none());
+                let detail = "there is a program for each type";
+                findings.extend(own.map(|pool| Finding::passed(&pool.name, "binary", detail)));
+            }
+            Err(Fault { place: Some((pool, check @ "binary")), message, .. }) => {
+                let (detail, remedy) =
+                    message.split_once("; ").unwrap_or((&*message, "fix `binary`"));
+                findings.push(Finding::failed(&pool, check, detail, remedy));
+            }
+            // The provider's own findings have said it.
+            Err(_) => {}
+        }
+        findings.push(self.check_controller(place, artifacts, port));
+        Ok((name, findings))
+    }
+
+    fn check_controller(&self, place: &Place, artifacts: Option<&str>, port: &Port) -> Finding {
+        let (check, pool) = ("controller", &self.pools[0].name);
+        let Some(controller) = &self.controller else {
+            return match self.unreachable(port) {
+                Some(why) => Finding::failed(pool, check, &why, REACH_REMEDY),
+                None => {
+                    Finding::passed(pool, check, "its address suits; its firewall is not tried")
+                }
+            };
+        };
+        let (pool, is_on_s3) = (&CONTROLLER_POOL.into(), |it: &str| it.starts_with("s3://"));
+        if !is_on_s3(&place.to_string()) || !artifacts.is_none_or(is_on_s3) {
+            return Finding::failed(pool, check, NEEDS_BUCKET, BUCKET_REMEDY);
+        }
+        if controller.pool.instance_profile.is_none() {
+            let (detail, remedy) = ("its machine has no keys", "give it an `instance_profile`");
+            return Finding {
+                verdict: Verdict::Warning,
+                ..Finding::failed(pool, check, detail, remedy)
+            };
+        }
+        let detail = format!(
+            "its security group and its role are not tried; it listens on port {}",
+            controller.port
+        );
+        Finding::passed(pool, check, &detail)
+    }
+}
+
+impl Finding {
+    fn passed(pool: &PoolName, check: &'static str, detail: &str) -> Self {
+        let (pool, detail) = (pool.clone(), detail.to_owned());
+        Self { pool, check, verdict: Verdict::Passed, detail, remedy: None }
+    }
+
+    fn failed(pool: &PoolName, check: &'static str, detail: &str, remedy: &str) -> Self {
+        let remedy = Some(remedy.to_owned());
+        Self { verdict: Verdict::Failed, remedy, ..Self::passed(pool, check, detail) }
+    }
+}
