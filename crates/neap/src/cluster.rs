@@ -141,9 +141,11 @@ impl Cluster {
         Ok(self)
     }
 
-    /// Refuses a port that launched workers could not reach.
-    pub(crate) fn check_reach(&self, port: &Port) -> Result<(), Error> {
-        self.ec2.iter().try_for_each(|ec2| ec2.check_reach(port))
+    /// Refuses to lead at `port` if no worker could be launched, or could join.
+    pub(crate) async fn check_launches(&self, port: &Port) -> Result<(), Error> {
+        let Some(ec2) = &self.ec2 else { return Ok(()) };
+        ec2.check_reach(port)?;
+        ec2.check_permissions().await
     }
 
     pub(crate) fn has_prices(&self) -> bool {

@@ -118,8 +118,7 @@ impl Host {
             let mut setup = setup(backend, cluster, role, provider).await.map_err(Upset::Broken)?;
             let mut launcher = None;
             if let Some(ec2) = &cluster.ec2 {
-                let made =
-                    ec2.launcher(backend, &setup.artifacts, &office, setup.provider.clone()).await;
+                let made = ec2.launcher(backend, &setup, &office).await;
                 setup.provider = launcher.insert(made.map_err(Upset::Broken)?).provider.clone();
             }
             let provider = setup.provider.clone();

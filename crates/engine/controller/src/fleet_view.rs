@@ -51,7 +51,10 @@ fn machine_view(
     let until = if instance.status().is_final() { instance.since().at } else { now };
     let reason = reason(instance).unwrap_or_default();
     let has_failed = instance.history().any(|it| it.status == Status::InstallFailed);
-    let (reason, log) = reason.split_once('\n').filter(|_| has_failed).map_or((reason, None), |(reason, log)| (reason, Some(log)));
+    let (reason, log) = reason
+        .split_once('\n')
+        .filter(|_| has_failed)
+        .map_or((reason, None), |(reason, log)| (reason, Some(log)));
     MachineView {
         instance: Some(instance.id.0),
         machine: instance.machine.clone(),

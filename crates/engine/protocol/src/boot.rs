@@ -137,8 +137,11 @@ fn proven_claim(header: &str, key: &Token) -> Option<Claim> {
     };
     let request = RequestId::from(request);
     let is_proven = bool::from(key.boot_secret(&request).as_bytes().ct_eq(secret.as_bytes()));
-    (is_proven && machine.len() <= MACHINE_ID_MAX && word.len() >= WORD_MIN)
-        .then(|| Claim { request, machine: machine.into(), mark: sha256(word.as_bytes()) })
+    (is_proven && machine.len() <= MACHINE_ID_MAX && word.len() >= WORD_MIN).then(|| Claim {
+        request,
+        machine: machine.into(),
+        mark: sha256(word.as_bytes()),
+    })
 }
 
 #[cfg(test)]

@@ -13,8 +13,8 @@ use tonic::{
 };
 
 use crate::{
-    Api, AttachRequest, Certificate, Credentials, FromWorker, Gate, JobUpdate, Manage, Managed, Role,
-    Shelf, ToWorker,
+    Api, AttachRequest, Certificate, Credentials, FromWorker, Gate, JobUpdate, Manage, Managed,
+    Role, Shelf, ToWorker,
     boot::BootService,
     codec::MESSAGE_BYTES_MAX,
     shelf::{Errand, Fetched},

@@ -148,7 +148,7 @@ impl Session<'_> {
 
     async fn elect(&self) -> Result<Option<Host>, Error> {
         let Some(office) = campaign(self.state, self.port).await? else { return Ok(None) };
-        if let Err(error) = self.cluster.check_reach(self.port) {
+        if let Err(error) = self.cluster.check_launches(self.port).await {
             office.leadership.resign().await;
             return Err(error);
         }

@@ -52,10 +52,10 @@ impl<'a> Delegation<'a> {
         if submitted.first.settled {
             return Ok(submitted);
         }
-        let note = |it| {
-            Error::failure(format!("{it}\njob {job} is recorded, and the same command tries again"))
-        };
-        self.summon().await.map_err(note)?;
+        if let Err(error) = self.summon().await {
+            say(format_args!("job {job} stays recorded, and runs when a controller next leads"));
+            return Err(error);
+        }
         if submitted.updates.is_some() && request.environment.0.is_empty() {
             return Ok(submitted);
         }

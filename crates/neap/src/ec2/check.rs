@@ -66,6 +66,25 @@ impl Ec2 {
         Ok((name, findings))
     }
 
+    /// Refuses pools whose launches EC2 would refuse, by dry runs. The fleet would only try again.
+    pub(crate) async fn check_permissions(&self) -> Result<(), Error> {
+        let connection = self.connection()?;
+        let pools = self.all_pools().map_err(|fault| self.locate(fault))?;
+        let findings = Box::pin(sdk::check(&connection.name, &pools, &connection.scripts)).await;
+        // Anything else has passed a moment ago, and so is an outage.
+        let is_fatal = |it: &Finding| {
+            it.verdict == Verdict::Failed
+                && ["permissions", "instance_profile", "key_pair", "disk", "tags"]
+                    .contains(&it.check)
+        };
+        let Some(Finding { pool, check, detail, remedy, .. }) = findings.into_iter().find(is_fatal)
+        else {
+            return Ok(());
+        };
+        let message = format!("pool `{pool}`, {check}: {detail}; {}", remedy.unwrap_or_default());
+        Err(self.locate(Fault { place: Some((pool, check)), message }))
+    }
+
     fn check_controller(&self, place: &Place, artifacts: Option<&str>, port: &Port) -> Finding {
         let (check, pool) = ("controller", &self.pools[0].name);
         let Some(controller) = &self.controller else {

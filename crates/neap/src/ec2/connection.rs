@@ -32,11 +32,11 @@ pub(super) struct Fault {
     /// The pool and its key.
     pub(super) place: Option<(PoolName, &'static str)>,
     pub(super) message: String,
-    pub(super) is_transient: bool,
 }
 
 /// Pools that are known to be sound.
 pub(super) struct Connection {
+    pub(super) name: ClusterName,
     pub(super) account: Account,
     pub(super) scripts: Arc<Scripts>,
     choices: Vec<Choice>,
@@ -77,7 +77,13 @@ impl Ec2 {
         let account = sdk::connect(name, &pools, &scripts).await?;
         if let Some(summoned) = &self.summoned {
             let stock = Arc::new(Stock::inherited(summoned.summons.deliveries.clone())).into();
-            return Ok(Connection { account, scripts, choices: Vec::new(), stock });
+            return Ok(Connection {
+                name: name.clone(),
+                account,
+                scripts,
+                choices: Vec::new(),
+                stock,
+            });
         }
         let mut choices = Vec::new();
         for pool in pools.iter().filter(|pool| pool.user_data.is_none()) {
@@ -86,7 +92,7 @@ impl Ec2 {
                 choices.push(programs::choose(pool, architecture).map_err(binary_fault(pool))?);
             }
         }
-        Ok(Connection { account, scripts, choices, stock: OnceCell::new() })
+        Ok(Connection { name: name.clone(), account, scripts, choices, stock: OnceCell::new() })
     }
 
     pub(super) fn connection(&self) -> Result<&Connection, Error> {
@@ -119,10 +125,8 @@ impl Ec2 {
         Ok(pools)
     }
 
-    fn locate(&self, Fault { place, message, is_transient }: Fault) -> Error {
-        let Some((pool, key)) = place.filter(|_| !is_transient) else {
-            return if is_transient { Error::failure(message) } else { Error::refused(message) };
-        };
+    pub(super) fn locate(&self, Fault { place, message }: Fault) -> Error {
+        let Some((pool, key)) = place else { return Error::refused(message) };
         let spec = self.pools.iter().find(|it| it.name == pool);
         let own_key = if key == "types" { "type" } else { key };
         let found = match spec {
@@ -134,7 +138,7 @@ impl Ec2 {
 }
 
 fn binary_fault(pool: &PoolSpec) -> impl FnOnce(String) -> Fault {
-    |message| Fault { place: Some((pool.name.clone(), "binary")), message, is_transient: false }
+    |message| Fault { place: Some((pool.name.clone(), "binary")), message }
 }
 
 impl Connection {

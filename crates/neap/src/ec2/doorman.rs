@@ -32,6 +32,7 @@ pub(super) struct Register {
     storage: Arc<dyn Storage>,
     term: Term,
     sightings: Arc<Sightings>,
+    listing_lag: Duration,
     /// Taken over when it is first needed, and again after an outage.
     book: Mutex<Option<(Arc<Journal<Claims>>, Claims)>>,
 }
@@ -80,8 +81,13 @@ impl Gate for Doorman {
 }
 
 impl Register {
-    pub(super) fn new(storage: Arc<dyn Storage>, term: Term, sightings: Arc<Sightings>) -> Self {
-        Self { storage, term, sightings, book: Mutex::default() }
+    pub(super) fn new(
+        storage: Arc<dyn Storage>,
+        term: Term,
+        sightings: Arc<Sightings>,
+        listing_lag: Duration,
+    ) -> Self {
+        Self { storage, term, sightings, listing_lag, book: Mutex::default() }
     }
 
     /// Succeeds, once that is durable, for the first to claim a machine of its launch.
@@ -91,6 +97,9 @@ impl Register {
             Some(Sighting::Alive(request)) if request == claim.request => {}
             Some(Sighting::Alive(_)) => return refuse("is of another launch"),
             Some(Sighting::Ended) => return refuse("is being ended"),
+            None if self.sightings.missed_for(&claim.machine) > self.listing_lag => {
+                return refuse("is not a machine of this cluster");
+            }
             None => return Err(CallError::Unavailable("EC2 does not list it yet".into())),
         }
         match self.first_mark(claim).await {
@@ -147,7 +156,7 @@ mod tests {
         sightings.note(&"i-2".into(), Sighting::Ended);
         sightings.note(&"i-2".into(), Sighting::Alive("first".into()));
         for term in [Term(1), Term(2)] {
-            let register = Register::new(storage.clone(), term, sightings.clone());
+            let register = Register::new(storage.clone(), term, sightings.clone(), KEPT);
             let admit = async |request: &str, machine: &str, mark: &str| {
                 let (request, machine, mark) = (request.into(), machine.into(), mark.into());
                 let admitted = register.admit(&Claim { request, machine, mark }).await;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use neap_cloud::CloudProvider;
+use neap_controller::Setup;
 use neap_fleet::BootLine;
 use neap_protocol::{Address, Gate, Role};
 use neap_types::{MachineId, OfferingId};
@@ -30,16 +31,15 @@ pub(crate) struct Launcher {
 }
 
 impl Ec2 {
-    /// From now on, machines boot to work for the holder of `office`.
+    /// From now on, machines boot to work for the holder of `office`. `setup` has the local provider.
     pub(crate) async fn launcher(
         &self,
         backend: &Backend,
-        artifacts: &str,
+        setup: &Setup,
         office: &Office,
-        local: Arc<dyn CloudProvider>,
     ) -> Result<Launcher, Error> {
         let connection = self.connection()?;
-        let stock = connection.stock(artifacts, false).await?;
+        let stock = connection.stock(&setup.artifacts, false).await?;
         let addresses = self.addresses(backend, office).await?;
         let key = backend.credentials.client.clone();
         let duty = Duty::Work { controllers: addresses.clone(), key };
@@ -50,8 +50,17 @@ impl Ec2 {
         let (rented, sightings) =
             (connection.account.provider.clone(), Arc::<Sightings>::default());
         Ok(Launcher {
-            provider: Arc::new(Mixed { local, rented, sightings: sightings.clone() }),
-            register: Register::new(backend.storage.clone(), office.leadership.term(), sightings),
+            provider: Arc::new(Mixed {
+                local: setup.provider.clone(),
+                rented,
+                sightings: sightings.clone(),
+            }),
+            register: Register::new(
+                backend.storage.clone(),
+                office.leadership.term(),
+                sightings,
+                setup.timing.listing_lag,
+            ),
             stock,
             join_file: join_file.map_err(Error::failed)?,
         })

@@ -19,7 +19,7 @@ pub(super) async fn connect(
     _: &[PoolSpec],
     _: &Arc<Scripts>,
 ) -> Result<Account, Fault> {
-    Err(Fault { place: None, message: NOT_BUILT.into(), is_transient: false })
+    Err(Fault { place: None, message: NOT_BUILT.into() })
 }
 
 pub(super) async fn attach(_: &ClusterName, _: &[Site]) -> Result<Arc<dyn CloudProvider>, Error> {

@@ -28,7 +28,6 @@ pub(super) async fn connect(
     let offerings = provider.offerings().await.map_err(|error| Fault {
         place: None,
         message: format!("cannot read EC2's offerings: {}", describe(&error)),
-        is_transient: true,
     })?;
     let offerings = offerings.into_iter().filter_map(|offering| {
         let architecture = provider.architecture(&offering.id)?.as_str();
@@ -97,7 +96,7 @@ fn metadata() -> Result<Metadata, Error> {
 
 fn fault(error: Ec2Error) -> Fault {
     let message = error.to_string();
-    Fault { place: Some((error.pool, error.key)), message, is_transient: error.is_transient }
+    Fault { place: Some((error.pool, error.key)), message }
 }
 
 fn at(pool: Ec2Pool, site: &Site) -> Ec2Pool {

@@ -105,6 +105,7 @@ impl Vigil {
 impl Summoner<'_> {
     /// `None` if another command was first.
     async fn issue(&self) -> Result<Option<Vigil>, Error> {
+        self.ec2.check_permissions().await?;
         let summons = Summons {
             id: format!("neap-controller-{:016x}", random()),
             deliveries: self.connection.stock(&self.artifacts, true).await?.deliveries.clone(),

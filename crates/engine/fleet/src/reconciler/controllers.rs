@@ -21,7 +21,8 @@ impl Reconciler {
         }
         let is_rival =
             |it: &Instance| it.kind == Kind::Controller && !self.is_own(it.machine.as_ref());
-        let rivals: Vec<_> = pass.records().instances().filter(|it| is_rival(it)).cloned().collect();
+        let rivals: Vec<_> =
+            pass.records().instances().filter(|it| is_rival(it)).cloned().collect();
         for instance in rivals.iter().filter(|it| it.status() == Status::Running) {
             // A leader that only stands in for a moment must not end the one that will be back.
             if self.listing.value().is_some() && !self.is_awaited(instance, pass) {

@@ -33,10 +33,9 @@ pub(in crate::cli) async fn controller(
     if cluster.pools.is_empty() {
         say(format_args!("note: there is no pool, so jobs wait for `neap worker`"));
     }
-    let port = global.port()?;
-    cluster.check_reach(&port)?;
-    let state = global.open(&cluster).await?;
+    let (port, state) = (global.port()?, global.open(&cluster).await?);
     let cluster = cluster.connect(&state).await?;
+    cluster.check_launches(&port).await?;
     let service = Service { state, cluster, port };
     let tenure = service.run(&mut interrupts).await?;
     say(format_args!("the controller has ended"));

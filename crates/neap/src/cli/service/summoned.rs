@@ -33,7 +33,9 @@ pub(in crate::cli) async fn serve_summons(
     let arrival = async {
         let (summoned, mut cluster, port) = Summoned::arrive(backend, request, offering).await?;
         cluster.functions = global.functions.names().map(String::from).collect();
-        Ok::<_, Error>((summoned, cluster.connect(&state).await?, port))
+        let cluster = cluster.connect(&state).await?;
+        cluster.check_launches(&port).await?;
+        Ok::<_, Error>((summoned, cluster, port))
     };
     let late = |_| Error::failure("the state does not answer");
     let (summoned, cluster, port) = timeout(ARRIVAL_MAX, arrival).await.map_err(late)??;
