@@ -1,5 +1,6 @@
 //! One test for each situation that the reconciler must get right.
 
+mod boots;
 mod budget_corners;
 mod scaling;
 mod scene;

@@ -15,6 +15,18 @@ fn an_interrupted_worker_gets_no_more_and_its_tasks_are_not_blamed() {
 }
 
 #[test]
+fn a_failure_after_a_notice_uses_no_retry() {
+    let mut scene = Scene::with_job(StageSpec { retries: 0, ..stage(1, "cpu=1") });
+    scene.launch("a", "cpu=1");
+    scene.check("a: run 1:0.1");
+    scene.scheduler.interrupt(&"a".into());
+    scene.finish("a", attempt(0, 1), Outcome::Failed(Failure::new("killed")));
+    scene.check("a: ack 1:0.1");
+    scene.launch("b", "cpu=1");
+    scene.check("b: run 1:0.2");
+}
+
+#[test]
 fn a_failure_is_retried_after_a_pause_and_then_stops_its_stage() {
     let mut scene = Scene::with_job(StageSpec { retries: 1, ..stage(2, "cpu=1") });
     scene.join("a", "cpu=2", &[]);
