@@ -9,7 +9,6 @@ on_both!(two_clusters_run_side_by_side, shipped_files_and_logs_go_through_the_bu
 
 fn two_clusters_run_side_by_side(backend: Backend) {
     let rig = Rig::new(backend);
-    rig.project.write("c.toml", "[[pool]]");
     let jobs = [("a", "one"), ("a/logs", "two")].map(|(state, name)| {
         let words = format!("run --name {name} --state {}", rig.url(state));
         let script = format!("touch {name}; echo {name} >&2; until [ -e go ]; do sleep 0.05; done");

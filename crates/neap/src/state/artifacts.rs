@@ -21,11 +21,16 @@ impl Backend {
         &self,
         named: Option<&str>,
     ) -> Result<Option<String>, Error> {
-        if let Some(named) = named {
-            return Ok(Some(named.to_owned()));
-        }
-        Ok(match (self.directory().await?.artifacts, &self.place) {
-            (Some(named), _) => Some(named),
+        let named = match named {
+            Some(named) => Some(named.to_owned()),
+            None => self.directory().await?.artifacts,
+        };
+        Ok(match (named, &self.place) {
+            // Clusters that share a cluster file must not sweep each other's logs.
+            (Some(named), _) => {
+                let cluster = self.credentials.worker.fingerprint();
+                Some(format!("{}/{cluster}", named.trim_end_matches('/')))
+            }
             (None, Place::Folder(folder)) => Some(paths::text(folder)?),
             (None, Place::Bucket(url)) => Some(format!("{}/artifacts", url.trim_end_matches('/'))),
             (None, _) => None,

@@ -96,22 +96,18 @@ async fn assemble(
         None => return Ok(None),
     };
     let state = Arc::new(Patient::new(state, notes));
-    let folder = own_folder(&credentials)?;
+    let folder = own_folder(&credentials);
     Ok(Some(Backend { place, folder, storage: state.clone(), coordinator: state, credentials }))
 }
 
 /// Named for the cluster, which a URL can spell in many ways, and for the machine, since machines may
 /// share a home.
-fn own_folder(credentials: &Credentials) -> Result<PathBuf, Error> {
+fn own_folder(credentials: &Credentials) -> PathBuf {
     let named = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
     let home = named.or_else(|| Some(env::home_dir()?.join(".local/state")));
     let name = format!("{}-{}", credentials.worker.fingerprint(), host_name());
     let folder = home.unwrap_or_else(|| "/var/lib".into()).join("neap").join(name);
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|error| {
-        Error::refused(format!(
-            "cannot make {} for this machine's files ({error}): XDG_STATE_HOME picks another place",
-            folder.display()
-        ))
-    })?;
-    Ok(folder)
+    // Most commands never use it, and one that does will name it in its error.
+    let _ = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+    folder
 }

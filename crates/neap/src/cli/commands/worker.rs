@@ -33,10 +33,11 @@ pub(in crate::cli) fn worker(global: &Global, args: WorkerArgs) -> Result<Exit, 
 async fn work(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
     let mut interrupts = Interrupts::listen().map_err(Error::failed)?;
     let is_launched = args.machine.is_some();
-    let access = global.access(Role::Worker);
-    let state = match is_launched {
-        true => access.open_existing().await?.ok_or(Error::failure("the state is gone"))?,
-        false => access.open().await?,
+    // Opening one that exists takes no right to write.
+    let state = match global.access(Role::Worker).open_existing().await? {
+        Some(state) => state,
+        None if is_launched => return Err(Error::failure("the state is gone")),
+        None => global.access(Role::Worker).open().await?,
     };
     let gpus = Gpus::detect();
     let resources = match args.resources {
