@@ -26,9 +26,12 @@ pub(crate) struct Catalog {
     given: Option<Arc<Schema>>,
     pub(crate) text: TextOptions,
     memory: usize,
-    /// The layouts opened last, and their bytes.
-    kept: Mutex<(VecDeque<(Arc<Layout>, usize)>, usize)>,
+    /// The layouts opened last, and their bytes in all.
+    kept: Mutex<(VecDeque<Weighed>, usize)>,
 }
+
+/// A layout with its bytes.
+type Weighed = (Arc<Layout>, usize);
 
 #[derive(Debug)]
 pub(crate) struct File {
