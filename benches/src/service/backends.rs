@@ -142,10 +142,8 @@ pub(crate) async fn failover(backend: Backend) -> Result<Value> {
     until(|| starts() == 2).await?;
     // The kill falls anywhere between two renewals of the lease.
     sleep(Duration::from_millis(fastrand::u64(500..4000))).await;
-    let mut leader = service.processes.remove(0);
     let killed = Instant::now();
-    leader.kill()?;
-    leader.wait()?;
+    service.processes[0].kill()?;
     let said =
         |worker| fs::read_to_string(folder.join(format!("said-{worker}"))).unwrap_or_default();
     until(|| [2, 3].map(said).iter().all(|it| it.contains("lost the controller"))).await?;

@@ -33,7 +33,8 @@ impl GivenJob {
         let location = state.artifacts(named).await?;
         let (shelf, folder) =
             (state.shelf(location.as_deref())?, location.filter(|it| !Bucket::is_url(it)));
-        for parcel in self.parcels.iter().cloned() {
+        for parcel in &self.parcels {
+            let parcel = parcel.clone();
             let stored = async {
                 if let Some(folder) = folder.clone() {
                     return spawn_blocking(move || parcel.store(folder.as_ref())).await?;
