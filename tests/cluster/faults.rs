@@ -79,6 +79,7 @@ fn a_frozen_leader_wakes_to_find_itself_replaced(backend: Backend) {
     service.leader.says("standing by");
     service.stop(&rig);
     assert_whole(&rig);
+    assert_each_ran_once(&rig);
 }
 
 fn a_leader_is_cut_off_from_the_state_but_not_from_its_workers(backend: Backend) {
@@ -108,6 +109,7 @@ fn a_leader_is_cut_off_from_the_state_but_not_from_its_workers(backend: Backend)
     service.leader.says("standing by");
     service.stop(&rig);
     assert_whole(&rig);
+    assert_each_ran_once(&rig);
 }
 
 fn another_machine_resumes_the_job_of_a_killed_command(backend: Backend) {

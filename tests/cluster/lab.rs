@@ -49,6 +49,14 @@ fn three_servers_become_a_cluster_with_one_command_each() {
         logs.text()
     );
 
+    // A command's environment stays on the controller's machine, whatever the workers call theirs.
+    let script = r#"test "$WHOSE" = server"#;
+    let env = [("NEAP_JOIN", "../client.json"), ("WHOSE", "the command's")];
+    project
+        .start_as(hosts[1].command(&home), "run --count 4 --retries 0", script, &env)
+        .wait()
+        .ok();
+
     // With no files to ship, a task starts in an empty folder.
     project.write(
         "home/job/bare.toml",

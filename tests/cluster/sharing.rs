@@ -1,7 +1,11 @@
 //! What clusters in one backend leave each other, and what a stopped one leaves the backend.
 
+use std::process::Command;
+
+use neap_tests::{etcd::EtcdCluster, proxy::Faults};
+
 use crate::{
-    project::wait_until,
+    project::{NEAP, wait_until},
     rig::{Backend, Rig, on_both},
 };
 
@@ -36,7 +40,10 @@ fn shipped_files_and_logs_go_through_the_bucket(backend: Backend) {
     rig.neap("wait 1", "").ok();
     rig.project.stop_all([controller]);
 
-    let writes = || (rig.proxy.counts().writes, rig.proxy.counts().deletes);
+    let writes = || {
+        let revision = rig.etcd.as_ref().map(EtcdCluster::revision);
+        (rig.proxy.counts().writes, rig.proxy.counts().deletes, revision)
+    };
     let before = writes();
     // The state remembers where the artifacts are.
     let logs = rig.neap_with("logs 1 --json", &[("NEAP_CONFIG", "")]).ok().json();
@@ -44,4 +51,47 @@ fn shipped_files_and_logs_go_through_the_bucket(backend: Backend) {
     rig.neap("fleet list", "").ok();
     assert_eq!(writes(), before, "looking at a stopped cluster writes nothing");
     assert_eq!(rig.objects("artifacts").len(), 2);
+}
+
+#[test]
+fn a_command_cannot_move_the_artifacts_from_under_a_leader() {
+    let rig = Rig::new(Backend::Etcd);
+    let controller = rig.start("server", "controller", "");
+    controller.says("leading at");
+    rig.project.write("other.toml", "artifacts = 's3://neap/other'\n[[pool]]\nmax = 1");
+    rig.project.write("shipped", "as given");
+    rig.neap("run --config other.toml --files shipped", "cat shipped >&2").ends(0, "has no effect");
+    assert!(rig.neap("logs 1", "").ok().text().contains("as given"));
+    assert_eq!(rig.objects("other"), []);
+    rig.project.stop_all([controller]);
+}
+
+#[test]
+fn a_worker_outwaits_the_store_of_its_shipped_files() {
+    let rig = Rig::new(Backend::Etcd);
+    rig.project.write("shipped", "");
+    rig.neap("submit --retries 0 --files shipped", "test -e shipped").ok();
+    rig.proxy.set(Faults { unavailable_share: 1.0, ..Faults::default() });
+    let controller = rig.start("server", "controller", "");
+    // More than the store's client repeats by itself.
+    wait_until("requests have failed", || rig.proxy.counts().unavailable > 40);
+    rig.proxy.set(Faults::default());
+    rig.neap("wait 1", "").ok();
+    rig.project.stop_all([controller]);
+}
+
+#[test]
+fn a_worker_without_the_keys_leaves_a_stage_to_others() {
+    let rig = Rig::new(Backend::Etcd);
+    let controller = rig.start("server", "controller --workers 0..0", "");
+    controller.says("leading at");
+    let wrong = [("AWS_SECRET_ACCESS_KEY", "wrong")];
+    let blind = rig.start_as(Command::new(NEAP), "blind", "worker", "", &wrong);
+    rig.neap("submit --retries 0 --out s3://neap/out", "touch $NEAP_OUTPUT/made").ok();
+    wait_until("it has declined", || {
+        rig.neap("status 1", "").ok().text().contains("cannot see s3://")
+    });
+    let sighted = rig.start("sighted", "worker", "");
+    rig.neap("wait 1", "").ok();
+    rig.project.stop_all([blind, sighted, controller]);
 }

@@ -1,6 +1,6 @@
 //! Join files and TLS, on loopback. The suite `cluster` crosses networks.
 
-use std::{fs, sync::Arc, time::Duration};
+use std::{fs, os::unix::fs::PermissionsExt, process::Command, sync::Arc, time::Duration};
 
 use neap::{
     Client,
@@ -10,7 +10,7 @@ use neap_protocol::{Address, Discovery, Item, Relay, Role, Shelf, Token};
 use serde_json::Value;
 
 use crate::{
-    project::{Project, Running, free_port},
+    project::{NEAP, Project, Running, free_port},
     service_support::NOTED,
 };
 
@@ -164,4 +164,15 @@ fn a_backend_that_is_not_built_in_names_its_feature() {
     if cfg!(not(feature = "etcd")) {
         project.neap("status --state etcd://127.0.0.1:1/name", "").ends(2, "--features etcd");
     }
+}
+
+#[test]
+fn a_join_file_is_for_its_owner_alone() {
+    let project = Project::new();
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"umask 022; "$0" "$@" > worker.json"#, NEAP]);
+    project.start_as(shell, "token worker --address lab", "", &[]).wait().ok();
+    assert_eq!(join_file(&project, "worker")["role"], "worker");
+    let mode = fs::metadata(project.path("worker.json")).unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o600);
 }

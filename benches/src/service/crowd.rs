@@ -72,6 +72,7 @@ impl Simulated {
             slots,
             held,
             seats,
+            is_remote: false,
         }))?;
         let api = discovery.locate().await?.context("no controller leads")?;
         Ok(Self { outbox, inbox: api.work(messages.boxed()).await? })

@@ -24,13 +24,16 @@ pub(crate) struct GivenJob {
 }
 
 impl GivenJob {
-    /// Stores the shipped files among the artifacts, whose location a cluster file may have `named`.
-    /// Do this before submitting the spec.
-    pub(crate) async fn ship(&self, state: &State, named: Option<&str>) -> Result<(), Error> {
-        if self.parcels.is_empty() {
+    pub(crate) fn ships_files(&self) -> bool {
+        !self.parcels.is_empty()
+    }
+
+    /// Stores the shipped files among the artifacts. Do this before submitting the spec.
+    pub(crate) async fn ship(&self, state: &State) -> Result<(), Error> {
+        if !self.ships_files() {
             return Ok(());
         }
-        let location = state.artifacts(named).await?;
+        let location = state.artifacts().await?;
         let (shelf, folder) =
             (state.shelf(location.as_deref())?, location.filter(|it| !Bucket::is_url(it)));
         for parcel in &self.parcels {

@@ -69,6 +69,9 @@ pub(crate) async fn setup(
     role: Role,
     provider: Arc<dyn CloudProvider>,
 ) -> Result<Setup, Error> {
+    if let Some(location) = &cluster.artifacts {
+        backend.name_artifacts(location).await?;
+    }
     let (workers, environment) = match role {
         Role::Command(workers) => (workers, Environment::default()),
         Role::Service => (None, Environment(env::vars_os().collect())),
@@ -87,7 +90,7 @@ pub(crate) async fn setup(
         environment,
         functions: cluster.functions.clone(),
         keep_jobs: cluster.keep_jobs,
-        artifacts: backend.artifacts(cluster.artifacts.as_deref()).await?,
+        artifacts: backend.artifacts().await?,
         clock: Clock::system(),
         random: random(),
     })

@@ -51,3 +51,14 @@ fn what_only_a_launch_would_show_is_found_by_a_dry_run() {
     check(&rig, 1, "list-instance-profiles");
     assert_eq!(rig.ec2.instances().len(), 0);
 }
+
+#[test]
+fn a_quota_with_room_for_no_machine_fails() {
+    let rig = Rig::new();
+    for (vcpus, code, verdict) in [(0, 1, "failed"), (64, 0, "passed")] {
+        rig.ec2.change(|faults| faults.quota_vcpus = Some(vcpus));
+        let report = rig.host("fleet check --json", "").wait().ends(code, "").json();
+        assert!(named(&report, verdict).contains("quota"), "{report:#}");
+        assert_eq!(report.to_string().contains("--quota-code L-34B43A08"), vcpus == 0);
+    }
+}

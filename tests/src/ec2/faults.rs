@@ -8,6 +8,8 @@ use std::{
 /// By default nothing goes wrong, and EC2's rates apply.
 #[derive(Clone, Debug, Default)]
 pub struct Faults {
+    /// What Service Quotas gives for every quota. With `None` it denies the call.
+    pub quota_vcpus: Option<u32>,
     /// How long listings omit a new instance, and show an ended one as shutting down.
     pub listing_lag: Duration,
     /// The most launches that one page of a listing shows, whatever is asked for.

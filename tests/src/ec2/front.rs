@@ -4,6 +4,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use hyper::{Request, header::AUTHORIZATION};
+use serde_json::json;
 
 use super::{
     account::Account,
@@ -49,6 +50,13 @@ impl Front {
     }
 
     pub(super) fn serve(&self, request: &Request<Bytes>) -> Reply {
+        // Only Service Quotas names its action in a header.
+        if request.headers().contains_key("x-amz-target") {
+            return Some(match self.gate().faults.quota_vcpus {
+                Some(vcpus) => (200, json!({ "Quota": { "Value": vcpus } }).to_string()),
+                None => (400, json!({ "__type": "AccessDeniedException" }).to_string()),
+            });
+        }
         let call = Call::decode(request.body());
         let signature = request.headers().get(AUTHORIZATION).and_then(|it| it.to_str().ok());
         let admitted = self.gate().admit(&call, signature.unwrap_or_default());

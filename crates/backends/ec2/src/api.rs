@@ -28,6 +28,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 pub(crate) struct Api {
     pub(crate) client: Client,
+    pub(crate) quotas: aws_sdk_servicequotas::Client,
     pub(crate) region: String,
     pub(crate) rates: Rates,
 }
@@ -43,7 +44,8 @@ impl Api {
         region::check_form(&region)?;
         find_credentials(&config).await?;
 
-        let api = Self { client: Client::new(&config), region, rates: Rates::new() };
+        let quotas = aws_sdk_servicequotas::Client::new(&config);
+        let api = Self { client: Client::new(&config), quotas, region, rates: Rates::new() };
         let probe = api.client.describe_instances().filters(tags::cluster_filter(cluster));
         match api.read("DescribeInstances", || probe.clone().max_results(5).send()).await {
             Ok(_) => Ok(api),

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use neap_cloud::Market;
 use neap_types::{ClusterName, PoolName};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::{
     Ec2Error, Ec2Market, Ec2Pool,
@@ -90,7 +90,7 @@ impl Checker<'_> {
         if let Some(((hardware, images, prices), (subnets, security_groups))) =
             machines.zip(network)
         {
-            self.note_quotas(&api.region, &hardware);
+            self.check_quotas(api, &hardware).await;
             let survey = Survey { hardware, images, subnets, security_groups, prices };
             if let Some(catalogue) =
                 self.keep(Catalogue::new(self.pool.clone(), api.clone(), survey))
@@ -216,32 +216,67 @@ impl Checker<'_> {
         }
     }
 
-    /// Quotas belong to another service, so this only says which ones count.
-    fn note_quotas(&mut self, region: &str, hardware: &[Hardware]) {
+    /// Fails only if the quotas leave room for no machine of the pool. It cannot see what is in use.
+    async fn check_quotas(&mut self, api: &Api, hardware: &[Hardware]) {
         let markets: &[_] = match self.pool.market {
             Ec2Market::Spot => &[Market::Spot],
             Ec2Market::OnDemand => &[Market::OnDemand],
             Ec2Market::SpotWithFallback => &[Market::Spot, Market::OnDemand],
         };
+        let (mut shortages, mut may_launch) = (Vec::new(), false);
         for family in hardware.iter().map(|it| quota::family(&it.name)).collect::<BTreeSet<_>>() {
             let members = hardware.iter().filter(|it| quota::family(&it.name) == family);
-            let sizes = list(&members.map(|it| format!("{} for {}", it.vcpus, it.name)).collect());
-            let names = markets.iter().map(|market| match market {
-                Market::Spot => format!("\"All {family} Spot Instance Requests\""),
-                _ => format!("\"Running On-Demand {family} instances\""),
-            });
-            self.warn(
-                "quota",
-                format!(
-                    "EC2 does not tell the vCPUs left under {} ({sizes})",
-                    list(&names.collect())
-                ),
-                &format!(
-                    "a new account has few, and none for GPUs: see `aws service-quotas \
-                     list-service-quotas --service-code ec2 --region {region}`"
-                ),
-            );
+            let Some(smallest) = members.min_by_key(|it| it.vcpus) else { continue };
+            for &market in markets {
+                let kind = if market == Market::Spot { "spot" } else { "on-demand" };
+                let what = format!("the {kind} quota of {} types", family.name);
+                let Some((code, vcpus)) = self.read_quota(api, family.code(market), &what).await
+                else {
+                    may_launch = true;
+                    continue;
+                };
+                let machines = (vcpus / smallest.vcpus as f64).floor();
+                let detail =
+                    format!("{what} is {vcpus} vCPUs, enough for {machines} {}", smallest.name);
+                if machines >= 1.0 {
+                    may_launch = true;
+                    self.pass("quota", detail);
+                } else {
+                    let remedy = format!(
+                        "run `aws service-quotas request-service-quota-increase --region {} \
+                         --service-code ec2 --quota-code {code} --desired-value VCPUS`",
+                        api.region
+                    );
+                    shortages.push((detail, remedy));
+                }
+            }
         }
+        let verdict = if may_launch { Verdict::Warning } else { Verdict::Failed };
+        for (detail, remedy) in shortages {
+            self.note("quota", verdict, detail, Some(remedy));
+        }
+    }
+
+    /// Warns if it cannot be read, since a launch does not need to.
+    async fn read_quota(
+        &mut self,
+        api: &Api,
+        code: Option<&'static str>,
+        what: &str,
+    ) -> Option<(&'static str, f64)> {
+        let why = match code {
+            Some(code) => match timeout(CONNECT_DEADLINE, quota::vcpus(api, code)).await {
+                Ok(Ok(Some(vcpus))) => return Some((code, vcpus)),
+                Ok(Ok(None)) => "it has no value".to_owned(),
+                Ok(Err(failure)) => failure.to_string(),
+                Err(_) => "Service Quotas does not answer".to_owned(),
+            },
+            None => "its code is not known".to_owned(),
+        };
+        let remedy = "allow `servicequotas:GetServiceQuota`, or look it up in the console: a new \
+                      account has few vCPUs, and none for GPUs";
+        self.warn("quota", format!("{what} cannot be read: {why}"), remedy);
+        None
     }
 
     async fn attempt<T>(&mut self, work: impl Future<Output = Result<T, Problem>>) -> Option<T> {

@@ -49,7 +49,7 @@ impl Transient for Error {
             | Self::NotImplemented { .. }
             | Self::NotSupported { .. }
             | Self::InvalidPath { .. } => false,
-            other => !is_missing_bucket(other),
+            other => !is_missing_bucket(other) && !is_bad_token(other),
         }
     }
 
@@ -97,6 +97,12 @@ pub(crate) fn is_missing_bucket(error: &Error) -> bool {
     text.contains("<Code>NoSuchBucket</Code>") || text.contains("<Code>ContainerNotFound</Code>")
 }
 
+/// S3 answers 400 to these, where other wrong credentials get 403.
+fn is_bad_token(error: &Error) -> bool {
+    let text = error.to_string();
+    text.contains("<Code>ExpiredToken</Code>") || text.contains("<Code>InvalidToken</Code>")
+}
+
 /// Whether a write's condition was false, or the write met another (S3's 409).
 pub(crate) fn is_turned_away(error: &Error) -> bool {
     matches!(error, Error::AlreadyExists { .. } | Error::Precondition { .. })
@@ -106,4 +112,23 @@ pub(crate) fn is_turned_away(error: &Error) -> bool {
 pub(crate) fn timed_out(after: Duration) -> Error {
     let source = io::Error::new(io::ErrorKind::TimedOut, format!("timed out after {after:.1?}"));
     Error::Generic { store: "bucket", source: source.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expired_credentials_are_no_outage() {
+        for (code, is_transient) in
+            [("ExpiredToken", false), ("InvalidToken", false), ("SlowDown", true)]
+        {
+            let source = format!("<Error><Code>{code}</Code></Error>").into();
+            assert_eq!(
+                Error::Generic { store: "S3", source }.is_transient(),
+                is_transient,
+                "{code}"
+            );
+        }
+    }
 }

@@ -47,7 +47,7 @@ impl Location {
                 Self::local(&root, &pattern)
             }
         };
-        location.map_err(|error| error.at(text))
+        location.map_err(|error| error.at(super::bucket::without_log_in(text)))
     }
 
     /// A file or folder in any store. `store_url`, such as `s3://bucket`, names the store in the URLs of

@@ -34,7 +34,7 @@ pub use management::{
 };
 pub use relay::Relay;
 pub use server::{Offer, serve};
-pub use shelf::{Item, READ_BYTES_MAX, Shelf};
+pub use shelf::{Item, OUTAGE, READ_BYTES_MAX, Shelf};
 pub use tls::{Certificate, Pin};
 pub use token::{Credentials, Role, Token};
 pub use worker_messages::{

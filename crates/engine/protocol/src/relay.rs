@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use crate::{
-    CallError, Client, Discovery, Item, Role, Shelf,
+    CallError, Client, Discovery, Item, OUTAGE, Role, Shelf,
     shelf::{Errand, Fetched},
 };
 
@@ -39,6 +39,9 @@ impl Relay {
                 Err(CallError::Unavailable(_)) if Instant::now() < deadline => {
                     *self.leader.lock().await = None;
                     sleep(RETRY_PAUSE).await;
+                }
+                Err(error @ CallError::Unavailable(_)) => {
+                    return Err(io::Error::new(OUTAGE, error));
                 }
                 outcome => return outcome.map_err(io::Error::other),
             }

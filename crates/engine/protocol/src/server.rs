@@ -97,7 +97,17 @@ impl Workers for Service {
     type WorkStream = BoxStream<'static, Result<ToWorker, Status>>;
 
     async fn work(&self, request: Request<Streaming<FromWorker>>) -> Reply<Self::WorkStream> {
-        let instructions = self.0.work(until_error(request.into_inner())).await?;
+        let ends = request.remote_addr().zip(request.local_addr());
+        let is_here = ends.is_some_and(|(peer, own)| {
+            peer.ip().to_canonical().is_loopback() || peer.ip() == own.ip()
+        });
+        let messages = until_error(request.into_inner()).map(move |mut message| {
+            if let FromWorker::Hello(hello) = &mut message {
+                hello.is_remote |= !is_here;
+            }
+            message
+        });
+        let instructions = self.0.work(messages.boxed()).await?;
         Ok(Response::new(instructions.map(Ok).boxed()))
     }
 

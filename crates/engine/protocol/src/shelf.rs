@@ -17,6 +17,12 @@ pub const READ_BYTES_MAX: u64 = 16 << 20;
 /// In base64, this still fits a message.
 const RELAYED_BYTES_MAX: usize = 40 << 20;
 
+/// A log has a limit of its own, which a worker that keeps to it stays under.
+const RELAYED_LOG_BYTES_MAX: usize = 9 << 20;
+
+/// The kind of a [`Shelf`]'s error that may pass.
+pub const OUTAGE: io::ErrorKind = io::ErrorKind::ResourceBusy;
+
 /// A cluster's artifacts location.
 #[async_trait]
 pub trait Shelf: Debug + Send + Sync + 'static {
@@ -98,7 +104,13 @@ impl Errand {
         let mut fetched = Fetched::default();
         let run = async {
             match self {
-                Self::Put(item, bytes) => shelf.put(&item, decode(&bytes)?).await?,
+                Self::Put(item, text) => {
+                    let bytes = decode(&text)?;
+                    if matches!(item, Item::Log(_)) && bytes.len() > RELAYED_LOG_BYTES_MAX {
+                        return Err(io::Error::other("that is more than a log can have"));
+                    }
+                    shelf.put(&item, bytes).await?;
+                }
                 Self::Read(item, offset) => {
                     let bytes = shelf.read(&item, offset).await?;
                     fetched.bytes = bytes.map(|bytes| BASE64_STANDARD.encode(bytes));
@@ -107,7 +119,10 @@ impl Errand {
             }
             io::Result::Ok(())
         };
-        run.await.map_err(|error| CallError::Refused(error.to_string()))?;
+        run.await.map_err(|error| match error.kind() {
+            OUTAGE => CallError::Unavailable(error.to_string()),
+            _ => CallError::Refused(error.to_string()),
+        })?;
         Ok(fetched)
     }
 }

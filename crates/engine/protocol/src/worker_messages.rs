@@ -40,6 +40,10 @@ pub struct Hello {
     pub held: BTreeSet<AttemptId>,
     /// For each stage that has attempts queued or running, the seats of its last order.
     pub seats: Vec<(StageId, u32)>,
+    /// Whether it is on another machine than the leader, and so gets no command's environment. The
+    /// server sets this too, by the connection's address.
+    #[serde(default)]
+    pub is_remote: bool,
 }
 
 /// What has happened since the last report.

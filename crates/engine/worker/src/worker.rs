@@ -44,6 +44,8 @@ pub struct Worker {
     pub functions: BTreeSet<String>,
     /// How long it goes on with no controller; for ever if `None`.
     pub alone_limit: Option<Duration>,
+    /// Whether it is known not to be on the controller's machine, even if a tunnel hides that.
+    pub is_remote: bool,
 }
 
 /// Something that a worker's operator would want to know.
@@ -215,6 +217,7 @@ impl<N: FnMut(Milestone)> Session<N> {
             functions: self.worker.functions.clone(),
             seats: self.attempts.seats(),
             held: self.attempts.reports().announce(),
+            is_remote: self.worker.is_remote,
         }));
     }
 

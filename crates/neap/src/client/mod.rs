@@ -78,7 +78,7 @@ impl Client {
         } else {
             job.prepare(folder.as_deref())?
         };
-        job.ship(&self.state, None).await?;
+        job.ship(&self.state).await?;
         let secrets = given_secrets.for_job(&job.spec);
         let request = jobs::standing_request(Given::Job(job.spec.clone()), key.as_deref(), secrets);
         // The pools are not known here, so with no controller no request is too large.

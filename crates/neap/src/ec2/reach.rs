@@ -18,6 +18,10 @@ pub(super) const REACH_REMEDY: &str = "add [controller] to the cluster file, wit
     or give --listen 0.0.0.0:7070 on a machine that they can reach; or name the way here with \
     --advertise HOST[:PORT]";
 
+fn is_on_ec2() -> bool {
+    fs::read_to_string("/sys/class/dmi/id/sys_vendor").is_ok_and(|it| it.trim() == "Amazon EC2")
+}
+
 impl Ec2 {
     /// Refuses to be the controller of workers that could never join.
     pub(crate) fn check_reach(&self, port: &Port) -> Result<(), Error> {
@@ -34,16 +38,12 @@ impl Ec2 {
         {
             None => "has no route to another machine".to_owned(),
             Some(ip) if ip.is_loopback() => "listens on loopback".to_owned(),
-            Some(ip) if is_private(ip) && !self.is_in_network(ip) => {
+            Some(ip) if is_private(ip) && !is_on_ec2() => {
                 format!("has the private address {ip}, outside their network")
             }
             Some(_) => return None,
         };
         Some(format!("machines on EC2 could not reach this controller, which {why}"))
-    }
-
-    fn is_in_network(&self, _: IpAddr) -> bool {
-        fs::read_to_string("/sys/class/dmi/id/sys_vendor").is_ok_and(|it| it.trim() == "Amazon EC2")
     }
 
     /// Refuses a job that names files which only this machine has. `pools` are all of the cluster's.
@@ -86,7 +86,7 @@ impl Ec2 {
 
 /// Refuses a state or an artifacts location that a controller machine could not use.
 pub(super) async fn artifacts_on_s3(backend: &Backend) -> Result<String, Error> {
-    let artifacts = backend.artifacts(None).await?;
+    let artifacts = backend.artifacts().await?;
     if backend.place.to_string().starts_with("s3://") && artifacts.starts_with("s3://") {
         return Ok(artifacts);
     }

@@ -38,7 +38,7 @@ impl<'a> Logs<'a> {
         choice: LogChoice,
     ) -> Result<Self, Error> {
         choice.stage.iter().try_for_each(|stage| check_stage(job, stage))?;
-        Ok(Self { shelf: state.shelf(state.artifacts(None).await?.as_deref())?, job, choice })
+        Ok(Self { shelf: state.shelf(state.artifacts().await?.as_deref())?, job, choice })
     }
 
     /// In the order of stages, tasks and attempts. An attempt that has said nothing has none.

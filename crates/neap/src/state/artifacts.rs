@@ -8,24 +8,21 @@ use neap_protocol::{Relay, Role, Shelf};
 use neap_worker::Shelves;
 
 use super::{Backend, Place, State};
-use crate::{election::leader, error::Error, paths};
+use crate::{
+    election::{has_standby, leader},
+    error::Error,
+    paths,
+};
 
 /// A command soon tells its user, and a worker outwaits an election.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(6);
 const WORKER_PATIENCE: Duration = Duration::from_secs(60);
 
 impl Backend {
-    /// The location that a cluster file names or has named, or else the one beside the state. With
-    /// neither, each leader has its own.
-    pub(crate) async fn shared_artifacts(
-        &self,
-        named: Option<&str>,
-    ) -> Result<Option<String>, Error> {
-        let named = match named {
-            Some(named) => Some(named.to_owned()),
-            None => self.directory().await?.artifacts,
-        };
-        Ok(match (named, &self.place) {
+    /// The location that a cluster file has named, or else the one beside the state. With neither,
+    /// each leader has its own.
+    pub(crate) async fn shared_artifacts(&self) -> Result<Option<String>, Error> {
+        Ok(match (self.directory().await?.artifacts, &self.place) {
             // Clusters that share a cluster file must not sweep each other's logs.
             (Some(named), _) => {
                 let cluster = self.credentials.worker.fingerprint();
@@ -38,24 +35,31 @@ impl Backend {
     }
 
     /// The location that a leader on this machine uses.
-    pub(crate) async fn artifacts(&self, named: Option<&str>) -> Result<String, Error> {
-        self.shared_artifacts(named).await?.map_or_else(|| paths::text(&self.folder), Ok)
+    pub(crate) async fn artifacts(&self) -> Result<String, Error> {
+        self.shared_artifacts().await?.map_or_else(|| paths::text(&self.folder), Ok)
     }
 }
 
 impl State {
     /// The artifacts location, or `None` if the way to it leads through the controller.
-    pub(crate) async fn artifacts(&self, named: Option<&str>) -> Result<Option<String>, Error> {
+    pub(crate) async fn artifacts(&self) -> Result<Option<String>, Error> {
         let Some(backend) = &self.backend else { return Ok(None) };
-        let shared = backend.shared_artifacts(named).await?;
+        let shared = backend.shared_artifacts().await?;
         let is_at_hand = |it: &String| Bucket::is_url(it) || Path::new(it).is_dir();
         if shared.as_ref().is_some_and(is_at_hand) {
             return Ok(shared);
         }
-        if leader(self).await?.is_some() && self.api().await?.is_some() {
+        if has_standby(self).await? || leader(self).await?.is_some() && self.api().await?.is_some()
+        {
             return Ok(None);
         }
         shared.map_or_else(|| paths::text(&backend.folder), Ok).map(Some)
+    }
+
+    /// Whether they go where a controller on another machine would not look.
+    pub(crate) async fn keeps_artifacts_here(&self) -> Result<bool, Error> {
+        let Some(backend) = &self.backend else { return Ok(false) };
+        Ok(backend.shared_artifacts().await?.is_none() && self.artifacts().await?.is_some())
     }
 
     /// The shelf for what [`State::artifacts`] has given.

@@ -65,8 +65,9 @@ impl Address {
             && bucket.chars().all(|next| next.is_ascii_alphanumeric() || "-._".contains(next));
         if !is_name {
             return Err(Error::refused(format!(
-                "{bucket:?} is not a bucket's name; write {}://BUCKET/PREFIX, and give an \
+                "{:?} is not a bucket's name; write {}://BUCKET/PREFIX, and give an \
                  endpoint or credentials in the environment",
+                without_log_in(url).split('/').nth(2).unwrap_or_default(),
                 service.scheme()
             )));
         }
@@ -83,6 +84,16 @@ impl Address {
     /// Of the whole bucket, with a slash at its end.
     pub(in crate::input) fn store_url(&self) -> String {
         format!("{}://{}/", self.service.scheme(), self.bucket)
+    }
+}
+
+/// For a message, which must not repeat a password. A password may hold a slash.
+pub(in crate::input) fn without_log_in(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let first = rest.split('/').next().unwrap_or_default();
+    match rest.rsplit_once('@') {
+        Some((_, host)) if first.contains([':', '@']) => format!("{scheme}://...@{host}"),
+        _ => url.to_owned(),
     }
 }
 
@@ -107,6 +118,13 @@ mod tests {
         ] {
             assert_eq!(Bucket::normalize(typed).unwrap(), expected);
             assert_eq!(Bucket::normalize(expected).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_password_in_a_url_is_not_repeated() {
+        for url in ["s3://key:secret@b/a", "s3://key:secret/secret@b/a", "ftp://key:secret@b"] {
+            assert!(!Bucket::normalize(url).unwrap_err().to_string().contains("secret"), "{url}");
         }
     }
 

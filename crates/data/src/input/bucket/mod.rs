@@ -20,6 +20,7 @@ use tokio::time::{Instant, sleep};
 use super::paths::split_scheme;
 use crate::{Error, Result};
 pub(super) use address::Address;
+pub(super) use address::without_log_in;
 use clients::Client;
 use trouble::Trouble;
 
@@ -44,7 +45,7 @@ impl Bucket {
 
     /// The one spelling of a URL, which is also how its place displays. It needs no credentials.
     pub fn normalize(url: &str) -> Result<String> {
-        Ok(Address::parse(url).map_err(|error| error.at(url))?.to_string())
+        Ok(Address::parse(url).map_err(|error| error.at(without_log_in(url)))?.to_string())
     }
 
     /// Takes the endpoint and the credentials from the environment. It makes no request.
@@ -52,12 +53,12 @@ impl Bucket {
     /// A request that fails for a passing reason is sent again for some seconds, so a conditional
     /// write may be turned away by its own first try.
     pub fn open(url: &str) -> Result<Self> {
-        Self::connect(url, true).map_err(|error| error.at(url))
+        Self::connect(url, true).map_err(|error| error.at(without_log_in(url)))
     }
 
     /// As [`open`](Self::open), for a caller that repeats failed requests itself.
     pub fn open_without_retries(url: &str) -> Result<Self> {
-        Self::connect(url, false).map_err(|error| error.at(url))
+        Self::connect(url, false).map_err(|error| error.at(without_log_in(url)))
     }
 
     /// Leaves it to the caller to name the place in an error.

@@ -9,7 +9,7 @@ use neap_data::{
     Bucket,
     object_store::{self, ObjectMeta, ObjectStoreExt, buffered::BufWriter, path::Path},
 };
-use neap_protocol::{Item, READ_BYTES_MAX, Shelf, layout};
+use neap_protocol::{Item, OUTAGE, READ_BYTES_MAX, Shelf, layout};
 use neap_scheduler::{AttemptId, JobId, Kept};
 use tokio::io::AsyncWriteExt;
 
@@ -46,7 +46,8 @@ impl BucketShelf {
     }
 
     fn explain(&self, error: object_store::Error) -> io::Error {
-        io::Error::other(self.0.explain(&error))
+        let error = self.0.error(&error);
+        io::Error::new(if error.is_transient() { OUTAGE } else { io::ErrorKind::Other }, error)
     }
 }
 

@@ -33,6 +33,7 @@ struct Link {
     /// Tells this connection from the worker's earlier and later ones.
     number: u64,
     outbox: mpsc::Sender<ToWorker>,
+    is_remote: bool,
     described: BTreeMap<StageId, Arc<StageContext>>,
 }
 
@@ -92,10 +93,12 @@ impl Core {
     fn open_link(&mut self, leader: &Leader, hello: Hello, outbox: mpsc::Sender<ToWorker>) -> u64 {
         self.links.last_number += 1;
         let number = self.links.last_number;
-        let Hello { agent, machine, resources, slots, functions, held, seats, .. } = hello;
+        let Hello { agent, machine, resources, slots, functions, held, seats, is_remote, .. } =
+            hello;
         let member = Member { machine, resources, slots, functions, retired: false };
         self.scheduler.join(leader.now(), &agent, Arrival { member, held, seats });
-        self.links.by_agent.insert(agent, Link { number, outbox, described: BTreeMap::new() });
+        let link = Link { number, outbox, is_remote, described: BTreeMap::new() };
+        self.links.by_agent.insert(agent, link);
         number
     }
 
@@ -235,7 +238,7 @@ impl Dispatch {
 }
 
 impl Link {
-    fn describe(&mut self, stage: StageId, context: Arc<StageContext>, message: &mut ToWorker) {
+    fn describe(&mut self, stage: StageId, mut context: Arc<StageContext>, message: &mut ToWorker) {
         if self.described.get(&stage).is_some_and(|known| Arc::ptr_eq(known, &context)) {
             return;
         }
@@ -244,6 +247,10 @@ impl Link {
             message.push(Instruction::ForgetStages);
         }
         self.described.insert(stage, context.clone());
+        if self.is_remote {
+            // It holds keys that the job never named as secrets.
+            Arc::make_mut(&mut context).environment = None;
+        }
         message.push(Instruction::Describe(stage, context));
     }
 }

@@ -88,9 +88,19 @@ mod tests {
     use super::*;
 
     fn hello() -> Hello {
-        let (machine, slots, functions, held, seats) = Default::default();
+        let (machine, slots, functions, held, seats, is_remote) = Default::default();
         let (agent, resources) = ("a".into(), Resources::cpus(1));
-        Hello { protocol: PROTOCOL, agent, machine, resources, slots, functions, held, seats }
+        Hello {
+            protocol: PROTOCOL,
+            agent,
+            machine,
+            resources,
+            slots,
+            functions,
+            held,
+            seats,
+            is_remote,
+        }
     }
 
     #[test]

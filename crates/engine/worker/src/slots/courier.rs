@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use neap_protocol::{Item, READ_BYTES_MAX, Shelf};
+use neap_protocol::{Item, OUTAGE, READ_BYTES_MAX, Shelf};
 use neap_scheduler::AttemptId;
 use tempfile::NamedTempFile;
 use tokio::{
@@ -26,6 +26,8 @@ const SEND_INTERVAL_MAX: Duration = Duration::from_secs(30);
 const HANDOVER: Duration = Duration::from_secs(5);
 /// After that the log is tried for this long in the background.
 const PATIENCE: Duration = Duration::from_secs(300);
+/// How long a stage waits for shipped files whose store is down.
+const FETCH_PATIENCE: Duration = Duration::from_secs(120);
 /// Logs are in memory while they are sent.
 static SENDING: Semaphore = Semaphore::const_new(16);
 
@@ -51,7 +53,17 @@ pub(super) struct Consignment {
 impl Courier {
     /// Puts the archive in the spool, unless it is there.
     pub(super) async fn fetch(&self, hash: &str) -> io::Result<()> {
-        let item = Item::Bundle(hash.to_owned());
+        let (item, deadline) = (Item::Bundle(hash.to_owned()), Instant::now() + FETCH_PATIENCE);
+        loop {
+            match self.fetch_once(&item).await {
+                Err(error) if error.kind() == OUTAGE && Instant::now() < deadline => {}
+                outcome => return outcome,
+            }
+            sleep(SEND_INTERVAL_FIRST).await;
+        }
+    }
+
+    async fn fetch_once(&self, item: &Item) -> io::Result<()> {
         let path = self.spool.join(item.name()?);
         if fs::try_exists(&path).await? {
             return Ok(());
@@ -60,7 +72,7 @@ impl Courier {
         fs::create_dir_all(folder).await?;
         let (mut draft, mut offset) = (NamedTempFile::new_in(folder)?, 0);
         while offset % READ_BYTES_MAX == 0 {
-            let piece = self.shelf.read(&item, offset).await?.ok_or_else(|| {
+            let piece = self.shelf.read(item, offset).await?.ok_or_else(|| {
                 io::Error::other("they are not in the artifacts location; give the job again")
             })?;
             if piece.is_empty() {

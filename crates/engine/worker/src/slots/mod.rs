@@ -9,6 +9,7 @@ mod pool;
 mod process;
 mod redaction;
 mod shipped;
+mod sight;
 mod stage;
 mod surroundings;
 mod watch;

@@ -7,8 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use neap_data::Shard;
-use neap_protocol::{Environment, StageContext, layout};
+use neap_protocol::{Environment, StageContext};
 use neap_scheduler::{Action, JobKey, StageId};
 use neap_types::Resources;
 use tokio::task::spawn_blocking;
@@ -18,6 +17,7 @@ use super::{
     environment::{Variables, variables},
     pool::Pool,
     redaction::Secrets,
+    sight::{check_buckets, first_unseen},
     watch::Watch,
 };
 use crate::{Assignment, Batch, StageRunner, Unfit, Work, bundle};
@@ -76,6 +76,9 @@ impl Stage {
         context: Arc<StageContext>,
         Assignment(first, work): Assignment,
     ) -> Result<Self, Unfit> {
+        if site.may_decline {
+            check_buckets(&context, &work).await.map_err(Unfit::Declined)?;
+        }
         let folder = if site.may_decline || context.files.is_some() {
             let (site, context) = (site.clone(), context.clone());
             let found = spawn_blocking(move || site.start_folder(&context, &work)).await;
@@ -130,20 +133,6 @@ impl Site {
         bundle::start_folder(files, folder, artifacts, &self.bundles)
             .map_err(|error| format!("cannot get the shipped files: {error}"))
     }
-}
-
-fn first_unseen(context: &StageContext, first: &Work) -> Option<String> {
-    let folder = context.files.is_none().then_some(&context.folder);
-    // A folder of the same name on another machine lacks the job's claim.
-    let is_claimed = |output: &&String| {
-        neap_data::Bucket::is_url(output) || Path::new(output).join(layout::OWNER).exists()
-    };
-    let shard = if let Work::Shard(shard) = first { shard.decode::<Shard>().ok() } else { None };
-    let inputs = shard.iter().flat_map(Shard::objects).map(ToString::to_string);
-    let mut local_inputs = inputs.filter(|name| name.starts_with('/'));
-    (folder.filter(|folder| !Path::new(folder).is_dir()).cloned())
-        .or_else(|| local_inputs.find(|name| !Path::new(name).exists()))
-        .or_else(|| context.output.as_ref().filter(|output| !is_claimed(output)).cloned())
 }
 
 #[async_trait]

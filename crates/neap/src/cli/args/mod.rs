@@ -21,6 +21,7 @@ use super::display::{printable, say};
 use crate::{
     cluster::{Cluster, WORKERS_MAX},
     cluster_file,
+    election::leader,
     error::Error,
     port::Port,
     state::{Access, DEFAULT_FOLDER, Place, State},
@@ -86,11 +87,19 @@ impl Global {
         Access { place: self.place(), role, notes: |note| say(format_args!("{}", printable(note))) }
     }
 
-    /// Creates the state if need be, and has it remember where the cluster file puts the artifacts.
+    /// Creates the state if need be, and has it remember where the cluster file puts the artifacts,
+    /// unless a leader keeps them elsewhere.
     pub(super) async fn open(&self, cluster: &Cluster) -> Result<State, Error> {
         let state = self.access(Role::Client).open().await?;
-        if let Some((backend, location)) = state.backend.as_ref().zip(cluster.artifacts.as_ref()) {
-            backend.name_artifacts(location).await?;
+        if let Some((backend, location)) = state.backend.as_ref().zip(cluster.artifacts.as_ref())
+            && backend.directory().await?.artifacts.as_ref() != Some(location)
+        {
+            match leader(&state).await? {
+                None => backend.name_artifacts(location).await?,
+                Some(_) => say(format_args!(
+                    "note: `artifacts` of the cluster file has no effect while another controller leads"
+                )),
+            }
         }
         Ok(state)
     }

@@ -1,11 +1,15 @@
 //! `neap map` and `neap run`.
 
-use std::{env, time::Instant};
+use std::{
+    env,
+    time::{Duration, Instant},
+};
 
 use neap_fleet::instances::InstanceManager;
 use neap_protocol::{AttachRequest, Environment, Given, PROTOCOL, WorkerRange};
 use neap_scheduler::{JobId, JobKey, JobState};
 use neap_types::{Clock, Money};
+use tokio::time::timeout;
 
 use crate::{
     cli::{
@@ -22,6 +26,9 @@ use crate::{
     random,
     state::{Place, State},
 };
+
+/// For the last look at a state, which may be down when the user interrupts.
+const LAST_LOOK: Duration = Duration::from_secs(5);
 
 pub(in crate::cli) async fn map(global: &Global, args: MapArgs) -> Result<Exit, Error> {
     carry_out(global, job_flags::map_job(global, &args)?, args.job.workers).await
@@ -40,7 +47,7 @@ async fn carry_out(
     check_job(global, &job, &cluster, !matches!(global.place(), Place::Folder(_)))?;
     let state = global.open(&cluster).await?;
     let cluster = cluster.connect(&state).await?;
-    job.ship(&state, cluster.artifacts.as_deref()).await?;
+    job.ship(&state).await?;
     if let Some(delegation) = Delegation::of(&state, &cluster) {
         return delegation.run(global, &job.spec).await.map_err(|error| job.explain(error));
     }
@@ -75,9 +82,10 @@ pub(super) async fn attend(
     if let Some(backend) = &state.backend
         && status.state == JobState::Running
         && !last.settled
+        && let Ok(stored) = timeout(LAST_LOOK, backend.ledger()).await
     {
         // The controller went before it could confirm the stop.
-        let stored = backend.ledger().await?;
+        let stored = stored?;
         status =
             stored.find(&status.job).map_or(status, |job| job.stored_status(Clock::system().now()));
     }
@@ -98,6 +106,7 @@ pub(super) async fn attend(
 
 /// None if the records cannot be read, which is no reason to fail a job that has ended.
 async fn recorded_spend(state: &State, job: &str) -> Option<Money> {
-    let records = InstanceManager::inspect(&*state.backend.as_ref()?.storage).await.ok()?;
+    let records = InstanceManager::inspect(&*state.backend.as_ref()?.storage);
+    let records = timeout(LAST_LOOK, records).await.ok()?.ok()?;
     Some(records.spent(&job.parse::<JobId>().ok()?.account(), Clock::system().now()))
 }

@@ -30,7 +30,13 @@ pub(in crate::cli) async fn submit(global: &Global, args: SubmitArgs) -> Result<
     }
     let state = global.open(&cluster).await?;
     let cluster = cluster.connect(&state).await?;
-    job.ship(&state, cluster.artifacts.as_deref()).await?;
+    job.ship(&state).await?;
+    if job.ships_files() && state.keeps_artifacts_here().await? {
+        say(format_args!(
+            "note: the shipped files stay on this machine, so only a controller here will have them; \
+             start the controller first, or name a bucket as `artifacts` in the cluster file"
+        ));
+    }
     let secrets = Environment(env::vars_os().collect()).only(job.spec.secrets());
     let request =
         jobs::standing_request(Given::Job(job.spec.clone()), args.key.as_deref(), secrets);

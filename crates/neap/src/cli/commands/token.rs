@@ -1,6 +1,9 @@
 //! `neap token`.
 
+use std::io;
+
 use neap_protocol::{Address, Role};
+use rustix::fs::{FileType, Mode, fchmod, fstat};
 
 use crate::{
     cli::{
@@ -49,7 +52,16 @@ pub(in crate::cli) async fn token(global: &Global, args: TokenArgs) -> Result<Ex
              --listen 0.0.0.0:{DEFAULT_PORT}"
         ));
     }
+    keep_private();
     print_json(&JoinFile { role, addresses, token: backend.credentials.of(role).clone() })
+}
+
+/// A shell's `>` makes a file that everyone on the machine may read.
+fn keep_private() {
+    let out = io::stdout();
+    if fstat(&out).is_ok_and(|it| FileType::from_raw_mode(it.st_mode) == FileType::RegularFile) {
+        let _ = fchmod(&out, Mode::RUSR | Mode::WUSR);
+    }
 }
 
 /// Those with fixed ports, and those that run now.

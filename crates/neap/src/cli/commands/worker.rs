@@ -75,6 +75,7 @@ async fn work(global: &Global, args: WorkerArgs) -> Result<Exit, Error> {
         slots: args.slots,
         functions: global.functions.names().map(String::from).collect(),
         alone_limit: is_launched.then_some(args.alone_limit.unwrap_or(ALONE_LIMIT)),
+        is_remote: args.on_ec2,
     };
     say(format_args!(
         "worker {} offers {}, and is waiting for the controller of the state {}",

@@ -4,6 +4,10 @@ mod standby;
 mod succession;
 mod summoned;
 
+use std::time::Duration;
+
+use tokio::time::timeout;
+
 use super::{display::say, interrupts::Interrupts};
 use crate::{
     cluster::Cluster,
@@ -15,6 +19,9 @@ use crate::{
 };
 pub(super) use succession::successor;
 pub(super) use summoned::serve_summons;
+
+/// From the first signal to giving up on an orderly end.
+const STOP_MAX: Duration = Duration::from_secs(90);
 
 pub(super) struct Service {
     pub(super) state: State,
@@ -35,6 +42,20 @@ impl Service {
     /// Returns after a signal. A second one cuts the shutdown short, and leaves the workers to end
     /// themselves.
     pub(super) async fn run(&self, interrupts: &mut Interrupts) -> Result<Tenure, Error> {
+        // Any call to a state that is down may hold the service up, so a listener of its own watches.
+        let mut signals = Interrupts::listen().map_err(Error::failed)?;
+        let impatience = async {
+            signals.next().await;
+            let _ = timeout(STOP_MAX, signals.next()).await;
+        };
+        tokio::select! {
+            biased;
+            tenure = self.serve(interrupts) => tenure,
+            () = impatience => Err(Error::interrupted()),
+        }
+    }
+
+    async fn serve(&self, interrupts: &mut Interrupts) -> Result<Tenure, Error> {
         let Self { state, cluster, port } = self;
         let backend = state.backend()?;
         let mut tenure = Tenure::default();
@@ -86,11 +107,7 @@ impl Service {
                 }
                 None => {
                     say(format_args!("stopping; interrupt again to leave at once"));
-                    tenure.handed_over = tokio::select! {
-                        biased;
-                        () = interrupts.next() => return Err(Error::interrupted()),
-                        handed_over = succession::leave(state, host, term) => handed_over,
-                    };
+                    tenure.handed_over = succession::leave(state, host, term).await;
                     return Ok(tenure);
                 }
             }

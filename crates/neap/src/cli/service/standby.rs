@@ -39,7 +39,7 @@ pub(super) async fn announce(state: &State, port: &Port) -> Result<(), Error> {
         say(format_args!(
             "note: `neap token worker` prints the file that `neap worker --join` takes"
         ));
-        if backend.shared_artifacts(None).await?.is_none() {
+        if backend.shared_artifacts().await?.is_none() {
             say(format_args!(
                 "warning: logs and shipped files stay on the leader's machine, where a standby \
                  cannot reach them: name a bucket or a shared folder as `artifacts` in the cluster file"

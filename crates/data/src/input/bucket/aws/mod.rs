@@ -10,8 +10,8 @@ use object_store::aws::{AmazonS3Builder, AwsCredential};
 use object_store::{RetryConfig, StaticCredentialProvider};
 use url::Url;
 
-use super::Client;
 use super::transport::Connector;
+use super::{Client, without_log_in};
 use crate::{Error, Result};
 use process::CredentialProcess;
 use profile::Profile;
@@ -96,6 +96,7 @@ fn endpoint(variables: &Settings, profile: &Profile) -> Result<Option<String>> {
             && url.as_str().chars().all(|it| it.is_ascii_alphanumeric() || "-._~:/[]%".contains(it))
     };
     let url = Url::parse(given).ok().filter(is_plain).ok_or_else(|| {
+        let given = without_log_in(given);
         Error::refused(format!(
             "the endpoint {given:?} is not valid; set AWS_ENDPOINT_URL to a URL like \
              http://localhost:9000"

@@ -29,6 +29,7 @@ struct Run {
     outcome: Result<Arc<AwsCredential>, String>,
     /// `None` if the credentials never expire.
     renew_at: Option<SystemTime>,
+    expires_at: Option<SystemTime>,
 }
 
 #[derive(Deserialize)]
@@ -45,23 +46,29 @@ impl CredentialProcess {
         Self { command: command.to_owned(), profile: profile.to_owned(), last: Mutex::new(None) }
     }
 
-    async fn run(&self) -> Run {
+    /// Keeps the credentials of `last` while they hold and no others are to be had.
+    async fn run(&self, last: Option<Run>) -> Run {
         let answer = self.ask().await;
         let soonest = SystemTime::now() + KEEP_MIN;
         let Answer { access_key_id, secret_access_key, session_token, expiration } = match answer {
             Ok(answer) => answer,
-            Err(cause) => return Run { outcome: Err(cause), renew_at: Some(soonest) },
+            Err(cause) => {
+                let failed = Run { outcome: Err(cause), renew_at: None, expires_at: None };
+                let kept = last.filter(|run| run.expires_at.is_some_and(|time| soonest < time));
+                return Run { renew_at: Some(soonest), ..kept.unwrap_or(failed) };
+            }
         };
-        let renew_at = expiration.map(|text| {
+        let expires_at = expiration.map(|text| {
             let nanos = string_to_timestamp_nanos(&text).unwrap_or(0).max(0).unsigned_abs();
-            soonest.max(UNIX_EPOCH + Duration::from_nanos(nanos).saturating_sub(RENEW_BEFORE))
+            UNIX_EPOCH + Duration::from_nanos(nanos)
         });
+        let renew_at = expires_at.map(|time| soonest.max(time - RENEW_BEFORE));
         let keys = AwsCredential {
             key_id: access_key_id,
             secret_key: secret_access_key,
             token: session_token,
         };
-        Run { outcome: Ok(Arc::new(keys)), renew_at }
+        Run { outcome: Ok(Arc::new(keys)), renew_at, expires_at }
     }
 
     /// What it prints is secret, and so is in no error.
@@ -91,9 +98,9 @@ impl CredentialProvider for CredentialProcess {
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
         let mut last = self.last.lock().await;
         let is_fresh = |run: &Run| run.renew_at.is_none_or(|time| SystemTime::now() < time);
-        let run = match last.take().filter(is_fresh) {
-            Some(run) => run,
-            None => self.run().await,
+        let run = match last.take() {
+            Some(run) if is_fresh(&run) => run,
+            stale => self.run(stale).await,
         };
         last.insert(run).outcome.clone().map_err(|cause| {
             let message = format!(
@@ -108,5 +115,24 @@ impl CredentialProvider for CredentialProcess {
 impl fmt::Debug for CredentialProcess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CredentialProcess").field("profile", &self.profile).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_failed_renewal_leaves_the_keys_until_they_expire() {
+        for (seconds_left, is_kept) in [(200, true), (0, false)] {
+            let keys = AwsCredential { key_id: "id".into(), secret_key: "key".into(), token: None };
+            let (process, now) = (CredentialProcess::new("false", "p"), SystemTime::now());
+            *process.last.lock().await = Some(Run {
+                outcome: Ok(keys.into()),
+                renew_at: Some(UNIX_EPOCH),
+                expires_at: Some(now + Duration::from_secs(seconds_left)),
+            });
+            assert_eq!(process.get_credential().await.is_ok(), is_kept);
+        }
     }
 }
