@@ -149,12 +149,17 @@ impl EtcdCluster {
 
     /// Compacts the history up to the newest revision.
     pub fn compact_history(&self) {
-        let reply = self.etcdctl(["get", "revision", "-w", "json"]);
-        let reply: Value = serde_json::from_str(&reply).expect("etcdctl did not print JSON");
-        let revision = reply["header"]["revision"].to_string();
+        let revision = self.revision();
         if let Err(error) = self.try_etcdctl(self.awake(), ["compact", "--physical", &revision]) {
             assert!(error.contains("has been compacted"), "cannot compact: {error}");
         }
+    }
+
+    /// It rises with every write.
+    pub fn revision(&self) -> String {
+        let reply = self.etcdctl(["get", "revision", "-w", "json"]);
+        let reply: Value = serde_json::from_str(&reply).expect("etcdctl did not print JSON");
+        reply["header"]["revision"].to_string()
     }
 
     /// Writes keys of another user until etcd is full. That takes long unless its quota is small.

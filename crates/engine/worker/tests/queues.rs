@@ -131,8 +131,15 @@ impl Scene {
             (mpsc::unbounded_channel(), oneshot::channel());
         let (resources, runner) = (Resources::cpus(cpus), Sleeper::default());
         let (machine, slots, functions, alone_limit) = Default::default();
-        let worker =
-            Worker { agent: "a".into(), machine, resources, slots, functions, alone_limit };
+        let worker = Worker {
+            agent: "a".into(),
+            machine,
+            resources,
+            slots,
+            functions,
+            alone_limit,
+            is_remote: false,
+        };
         let signal = async { signal.await.unwrap_or(()) };
         let worker =
             tokio::spawn(worker.run(Arc::new(Door(door)), Arc::new(runner.clone()), signal, drop));

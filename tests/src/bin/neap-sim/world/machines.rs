@@ -53,6 +53,7 @@ impl World {
             slots: None,
             functions: [COMMON_FUNCTION.to_owned()].into(),
             alone_limit: Some(scenario.timing.alone_limit),
+            is_remote: false,
         };
         match self.work(node, worker, None).await {
             Departure::Alone => self.recorder.count("machines that ended themselves"),

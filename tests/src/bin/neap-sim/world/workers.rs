@@ -101,6 +101,7 @@ impl World {
                 slots: plan.slots,
                 functions: plan.functions.clone(),
                 alone_limit: None,
+                is_remote: false,
             };
             self.run_on(&node, async { _ = self.work(&node, worker, plan.flaw).await }).await;
             lock(&self.nodes).remove(&node.name);
