@@ -59,3 +59,14 @@ fn a_full_etcd_can_be_read_and_refuses_work() {
     }
     assert_eq!(rig.neap("status 1 --json", "").ok().json()["state"], "succeeded");
 }
+
+#[test]
+fn a_leader_that_cannot_be_reached_is_named() {
+    let rig = Rig::new(Backend::Bucket);
+    let closed = format!("127.0.0.1:{}", free_port());
+    let words = format!("controller --listen {} --advertise {closed}", free_port());
+    let controller = rig.start("server", &words, "");
+    controller.says("leading at");
+    rig.neap("submit", "true").ends(1, &format!("{closed} leads, and has not answered"));
+    rig.project.stop_all([controller]);
+}

@@ -107,6 +107,11 @@ impl Ec2 {
         self.administer(&Call::new("TerminateInstances").with("InstanceId.1", instance), "");
     }
 
+    /// See [`Host::reboot`].
+    pub fn reboot(&self, instance: &str) {
+        self.front.account().host(instance).reboot();
+    }
+
     /// The URL of a booted instance's metadata service.
     pub fn metadata_url(&self, instance: &str) -> String {
         self.front.account().host(instance).metadata_url()

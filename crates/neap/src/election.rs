@@ -24,6 +24,9 @@ pub(crate) const STANDBY_PATIENCE: Duration = Duration::from_secs(3);
 /// A campaign that has won says so within this time of its notice.
 pub(crate) const NOTICE_LEAD: Duration = Duration::from_secs(2);
 
+/// A leader that keeps its lease for this long and never answers is behind a firewall.
+const UNANSWERED_MAX: Duration = Duration::from_secs(30);
+
 /// A term that this process has won.
 pub(crate) struct Office {
     pub(crate) leadership: Box<dyn Leadership>,
@@ -105,6 +108,30 @@ impl Office {
     }
 }
 
+/// Since when one leader has not answered.
+#[derive(Default)]
+pub(crate) struct Silence(Option<(Term, Instant)>);
+
+impl Silence {
+    /// Pauses before the next try, or gives up. A folder's leader is on this machine, and is awaited.
+    pub(crate) async fn bear(&mut self, state: &State) -> Result<(), Error> {
+        sleep(RETRY_PAUSE).await;
+        if !state.backend.as_ref().is_some_and(Backend::is_remote) {
+            return Ok(());
+        }
+        let Some(Leader { term, address, .. }) = leader(state).await? else { return Ok(()) };
+        self.0.take_if(|(known, _)| *known != term);
+        if self.0.get_or_insert((term, Instant::now())).1.elapsed() < UNANSWERED_MAX {
+            return Ok(());
+        }
+        let url = address.split('#').next().unwrap_or_default();
+        Err(Error::failure(format!(
+            "the controller at {url} leads, and has not answered this machine for {UNANSWERED_MAX:?}: \
+             open its port in its firewall or security group, or start it with --advertise"
+        )))
+    }
+}
+
 /// Who carries a change out.
 pub(crate) enum Authority {
     /// The running controller has, with this answer.
@@ -115,6 +142,7 @@ pub(crate) enum Authority {
 
 /// Has the running controller make a change, or wins the right to make it.
 pub(crate) async fn ask_or_lead(state: &State, request: Manage) -> Result<Authority, Error> {
+    let mut silence = Silence::default();
     loop {
         if let Some(answer) = manage(state, &request).await? {
             return Ok(Authority::Controller(answer));
@@ -122,7 +150,7 @@ pub(crate) async fn ask_or_lead(state: &State, request: Manage) -> Result<Author
         if let Some(office) = campaign(state, &Port::default()).await? {
             return Ok(Authority::Ours(office));
         }
-        sleep(RETRY_PAUSE).await;
+        silence.bear(state).await?;
     }
 }
 

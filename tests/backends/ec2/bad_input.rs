@@ -87,3 +87,17 @@ fn a_controller_machine_needs_everything_in_a_bucket() {
     rig.neap("map in --out @/out", "cat").ends(2, "which machines on EC2 cannot see");
     assert_eq!(rig.ec2.instances().len(), 0);
 }
+
+#[test]
+fn a_quota_of_no_machine() {
+    let rig = &mut Rig::new();
+    rig.ec2.change(|faults| faults.quota_vcpus = Some(0));
+    check(rig, "", &[], &["quota:", "request-service-quota-increase"]);
+}
+
+#[test]
+fn a_purge_that_cannot_read_the_clusters_name_says_so() {
+    let mut rig = Rig::new();
+    rig.state = format!("etcd://127.0.0.1:{}/gone", free_port());
+    rig.neap("fleet purge", "").ends(2, "--cluster NAME");
+}

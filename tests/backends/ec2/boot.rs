@@ -104,3 +104,29 @@ fn machines_whose_controller_is_gone_shut_down_at_work_and_in_mid_boot() {
     assert!(rig.ec2.instances().iter().all(|it| it.has_shut_down));
     assert_eq!(rig.ec2.counts().of("TerminateInstances"), 0);
 }
+
+#[test]
+fn a_machine_that_is_rebooted_shuts_down() {
+    let rig = Rig::new();
+    let job = rig.host("run", HELD);
+    rig.project.await_starts(1);
+    rig.ec2.reboot(&rig.ec2.instances()[0].id);
+    wait_until("it has ended itself", || rig.ec2.instances()[0].has_shut_down);
+    job.stop();
+}
+
+#[test]
+fn machines_of_someone_elses_workers_are_kept_and_get_no_task() {
+    let mut rig = Rig::new();
+    rig.set("binary\nenv\nuser_data = 'not a script'\nmin = 1\nmax = 3");
+    rig.timing = "tick = '200ms'\nlisting_interval = '1s'\nlisting_gap = '200ms'\nboot_time = '1s'\nboot_timeout = '1s'";
+    let controller = rig.host("controller", "");
+    wait_until("it is on record", || rig.statuses() == ["allocated"]);
+    let listings = rig.ec2.counts().listings;
+    wait_until("`boot_timeout` has passed", || rig.ec2.counts().listings > listings + 4);
+    assert_eq!((rig.ec2.instances().len(), rig.ec2.alive().len()), (1, 1));
+    rig.neap("submit", "true").ends(2, "");
+    rig.neap("fleet scale cpu 0..0", "").ok();
+    wait_until("it has ended", || rig.ec2.alive().is_empty());
+    controller.stop().ok();
+}

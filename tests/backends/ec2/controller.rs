@@ -1,6 +1,6 @@
 //! `[controller]`: a machine that leads in place of the laptop.
 
-use neap_tests::ec2::Instance;
+use neap_tests::ec2::{Call, Instance};
 
 use crate::{
     project::wait_until,
@@ -83,4 +83,51 @@ fn a_controller_that_cannot_boot_shows_its_log_and_the_job_stays_recorded() {
     rig.neap("submit", "true").ends(1, "its SHA-256 is");
     await_its_end(&rig);
     assert_eq!(rig.neap("status --json", "").ok().json()["jobs"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_command_that_waits_replaces_a_controller_that_died() {
+    let rig = rig();
+    rig.neap("submit --retries 0", HELD).ok();
+    rig.project.await_starts(1);
+    rig.ec2.terminate(&controllers(&rig)[0].id);
+    rig.project.write("go", "");
+    rig.neap("wait 1", "").ok();
+    await_its_end(&rig);
+}
+
+#[test]
+fn a_purge_ends_the_controller_machine_with_the_others() {
+    let rig = rig();
+    rig.neap("submit", HELD).ok();
+    rig.project.await_starts(1);
+    let purged = rig.neap("fleet purge", "").ok();
+    assert_eq!((purged.text(), &*purged.stderr), ("ended 2 machines\n", ""));
+    rig.assert_nothing_is_left();
+}
+
+#[test]
+fn a_closed_port_or_a_missing_profile_is_refused_before_any_launch() {
+    let mut rig = rig();
+    let group = Call::new("CreateSecurityGroup").with("GroupName", "neap");
+    let group = rig.ec2.administer(&group.with("GroupDescription", "Neap"), "groupId");
+    rig.set("security_groups = ['neap']");
+    rig.neap("submit", "true").ends(2, "port 7070 is closed");
+
+    let rule = Call::new("AuthorizeSecurityGroupIngress").with("GroupId", &group);
+    let rule = [
+        ("IpProtocol", "tcp"),
+        ("FromPort", "7000"),
+        ("ToPort", "7070"),
+        ("IpRanges.1.CidrIp", "192.0.2.1/32"),
+    ]
+    .into_iter()
+    .fold(rule, |rule, (name, value)| rule.with(&format!("IpPermissions.1.{name}"), value));
+    rig.ec2.administer(&rule, "return");
+    rig.neap("fleet check", "").ok();
+
+    rig.set("endpoint");
+    rig.neap("submit", "true").ends(2, "give it an `instance_profile`");
+    rig.neap("submit --out @/out", "true").ends(2, "have no keys to s3://");
+    assert_eq!(rig.ec2.instances().len(), 0);
 }

@@ -46,9 +46,14 @@ impl Host {
         let mut interpreter = first_line.strip_prefix("#!").unwrap_or_default().split_whitespace();
         let Some(program) = interpreter.next() else { return Ok(None) };
         let [bin, home, script, console] =
-            ["bin", "home", "user-data", "console"].map(|name| self.folder.path().join(name));
+            ["bin", "home", "cloud/instance/scripts/part-001", "console"]
+                .map(|name| self.folder.path().join(name));
         fs::create_dir(&home)?;
         install_stand_ins(&bin)?;
+        for folder in ["cloud/instance/scripts", "cloud/data"] {
+            fs::create_dir_all(self.folder.path().join(folder))?;
+        }
+        fs::write(self.folder.path().join("cloud/data/instance-id"), format!("{}\n", self.id))?;
         fs::write(&script, user_data)?;
         let console = File::create(console)?;
         let mut command = Command::new(program);
@@ -60,6 +65,17 @@ impl Host {
         command.env("AWS_EC2_METADATA_SERVICE_ENDPOINT", self.metadata.url());
         command.env_remove("AWS_EC2_METADATA_DISABLED");
         command.stdin(Stdio::null()).stdout(console.try_clone()?).stderr(console).spawn().map(Some)
+    }
+
+    /// Ends its processes, and runs what cloud-init runs at every boot.
+    pub fn reboot(&mut self) {
+        self.power_off();
+        let path = format!("{}/bin:/usr/bin:/bin", self.folder.path().display());
+        let scripts = fs::read_dir(self.folder.path().join("cloud/scripts/per-boot"));
+        for script in scripts.into_iter().flatten().flatten() {
+            let ran = Command::new(script.path()).env_clear().env("PATH", &path).status();
+            assert!(ran.is_ok_and(|it| it.success()), "a script of the boot has failed");
+        }
     }
 
     /// Whether it has run `shutdown`.

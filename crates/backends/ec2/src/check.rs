@@ -14,7 +14,7 @@ use crate::{
     failure::{Failure, Kind},
     hardware::{self, Hardware},
     image::{self, Image},
-    network::{self, SecurityGroup, Subnet},
+    network::{self, Admits, SecurityGroup, Subnet},
     prices::SpotPrices,
     provider::{CONNECT_DEADLINE, in_time},
     quota, run_request, settings,
@@ -154,7 +154,26 @@ impl Checker<'_> {
             let cause = format!("no traffic may leave through {ids}");
             self.fail(Problem::new("security_groups", cause, "add an outbound rule"));
         }
+        pool.serves.inspect(|&port| self.check_inbound(port, &groups));
         Some((subnets, groups))
+    }
+
+    fn check_inbound(&mut self, port: u16, groups: &[SecurityGroup]) {
+        let (verdict, detail) = match groups.iter().filter_map(|it| it.admits).max() {
+            Some(Admits::Addresses) => {
+                return self.pass("security_groups", format!("a rule opens port {port}"));
+            }
+            Some(Admits::Groups) => (Verdict::Warning, "is open only to members of groups"),
+            None if groups.is_empty() => {
+                (Verdict::Warning, "is as a rule open only to members of the default group")
+            }
+            None => (Verdict::Failed, "is closed"),
+        };
+        let remedy = format!(
+            "let in those who need it: `aws ec2 authorize-security-group-ingress --group-id GROUP \
+             --protocol tcp --port {port}` with `--source-group GROUP` or `--cidr ADDRESS/32`"
+        );
+        self.note("security_groups", verdict, format!("port {port} {detail}"), Some(remedy));
     }
 
     /// One dry run for each image in each market, with the arguments of a real launch.
@@ -195,9 +214,6 @@ impl Checker<'_> {
         let reply =
             api::send("TerminateInstances", bucket, Kind::is_transient, || call.clone().send());
         self.note_permission("TerminateInstances", reply.await.map(drop));
-        let call = api.client.get_console_output().instance_id(NO_MACHINE).dry_run(true);
-        let reply = api.read("GetConsoleOutput", || call.clone().send()).await;
-        self.note_permission("GetConsoleOutput", reply.map(drop));
     }
 
     /// Never a failure: a policy that allows the call for tagged machines denies it for this one.

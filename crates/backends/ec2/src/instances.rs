@@ -93,9 +93,12 @@ impl Instances {
 
     fn read(&self, instance: &Instance) -> Option<Listed> {
         let (request, offering) = tags::read(&self.cluster, instance.tags())?;
-        // A stopped machine is alive: its disk costs money until it is terminated.
+        // A stopped machine is alive: its disk costs money until it is terminated. One that is
+        // shutting down costs nothing and never comes back, though it may take minutes.
         let state = match instance.state().and_then(|it| it.name()) {
-            Some(InstanceStateName::Terminated) => MachineState::Terminated,
+            Some(InstanceStateName::Terminated | InstanceStateName::ShuttingDown) => {
+                MachineState::Terminated
+            }
             _ => MachineState::Alive,
         };
         let parse = |address: Option<&str>| {

@@ -3,6 +3,7 @@
 use aws_sdk_ec2::operation::{
     describe_security_groups::DescribeSecurityGroupsOutput, describe_subnets::DescribeSubnetsOutput,
 };
+use aws_sdk_ec2::types::IpPermission;
 
 use crate::{
     Ec2Pool,
@@ -23,6 +24,14 @@ pub(crate) struct Subnet {
 pub(crate) struct SecurityGroup {
     pub(crate) id: String,
     pub(crate) lets_traffic_out: bool,
+    /// Who may reach the port that the pool serves.
+    pub(crate) admits: Option<Admits>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Admits {
+    Groups,
+    Addresses,
 }
 
 /// One or more, all in one VPC, ordered by id.
@@ -97,9 +106,21 @@ pub(crate) async fn security_groups(
             return Err(Problem::new("security_groups", cause, remedy));
         };
         let lets_traffic_out = !found.ip_permissions_egress().is_empty();
-        groups.push(SecurityGroup { id: id.to_owned(), lets_traffic_out });
+        let rules = found.ip_permissions().iter();
+        let admits = rules.filter_map(|rule| admits(rule, pool.serves?)).max();
+        groups.push(SecurityGroup { id: id.to_owned(), lets_traffic_out, admits });
     }
     groups.sort();
     groups.dedup();
     Ok(groups)
+}
+
+fn admits(rule: &IpPermission, port: u16) -> Option<Admits> {
+    let covers = match rule.ip_protocol()? {
+        "-1" => true,
+        "tcp" | "6" => (rule.from_port()?..=rule.to_port()?).contains(&port.into()),
+        _ => false,
+    };
+    let has_addresses = !rule.ip_ranges().is_empty() || !rule.prefix_list_ids().is_empty();
+    covers.then_some(if has_addresses { Admits::Addresses } else { Admits::Groups })
 }

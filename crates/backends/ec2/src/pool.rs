@@ -20,6 +20,7 @@ pub struct Ec2Pool {
     pub(crate) public_address: Option<bool>,
     pub(crate) instance_profile: Option<String>,
     pub(crate) key_pair: Option<String>,
+    pub(crate) serves: Option<u16>,
     pub(crate) disk_gib: Option<u32>,
     pub(crate) tags: BTreeMap<String, String>,
     pub(crate) boot: Arc<dyn Boot>,
@@ -99,6 +100,7 @@ impl Ec2Pool {
             public_address: None,
             instance_profile: None,
             key_pair: None,
+            serves: None,
             disk_gib: None,
             tags: BTreeMap::new(),
             boot: Arc::new(FixedUserData(String::new())),
@@ -167,6 +169,12 @@ impl Ec2Pool {
     /// The name of a key pair for SSH (default: none).
     pub fn key_pair(self, name: impl Into<String>) -> Self {
         Self { key_pair: Some(name.into()), ..self }
+    }
+
+    /// A TCP port that others must reach on its machines. [`check`](crate::check) looks for a rule that
+    /// lets them in.
+    pub fn serves(self, port: u16) -> Self {
+        Self { serves: Some(port), ..self }
     }
 
     /// The size of the root disk in GiB (default: the image's, and 32 more).

@@ -56,7 +56,8 @@ impl<'a> Delegation<'a> {
             say(format_args!("job {job} stays recorded, and runs when a controller next leads"));
             return Err(error);
         }
-        if submitted.updates.is_some() && request.environment.0.is_empty() {
+        // It has read the job from the state, which holds no secret.
+        if request.environment.0.is_empty() {
             return Ok(submitted);
         }
         let mut again = jobs::submit(self.state, self.cluster, request).await?;

@@ -82,6 +82,14 @@ imds=${imds:-http://169.254.169.254}
 imds=${imds%/}
 export AWS_METADATA_ENDPOINT="$imds"
 machine=$(metadata instance-id) || exit
+# User data runs once, so a machine that is rebooted would idle for ever. An image of it is spared.
+case $0 in */cloud/instance*/scripts/*)
+    cloud=${0%/instance*}
+    mkdir -p "$cloud/scripts/per-boot" &&
+        printf '#!/bin/sh\n! grep -qx %s "%s/data/instance-id" || shutdown -h now\n' "$machine" "$cloud" \
+            >"$cloud/scripts/per-boot/neap" && chmod +x "$cloud/scripts/per-boot/neap"
+    ;;
+esac
 
 if [ -n "$controllers" ]; then
     step='reach the controller'
@@ -94,7 +102,9 @@ step='fetch the program'
 if [ -n "$program_url" ]; then
     curl -gfsSL -m "$(left)" --retry 5 -o neap --url "$program_url"
 else
-    { [ -n "$program_object" ] && bucket "$program_object" "$(hash_of /dev/null)" -o neap; } ||
+    # A bucket in another region answers with a redirect, which is no failure to curl.
+    { [ -n "$program_object" ] && bucket "$program_object" "$(hash_of /dev/null)" -o neap &&
+        { [ -z "$controllers" ] || [ "$(hash_of neap)" = "$program_sha256" ]; }; } ||
         { [ -n "$controllers" ] && controller "program/$program_sha256" -o neap; }
 fi || exit
 [ "$(hash_of neap)" = "$program_sha256" ] || die "its SHA-256 is $(hash_of neap), not $program_sha256"

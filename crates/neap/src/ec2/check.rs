@@ -10,7 +10,7 @@ use super::{
     identity,
     reach::{BUCKET_REMEDY, NEEDS_BUCKET, REACH_REMEDY},
     sdk,
-    spec::CONTROLLER_POOL,
+    spec::{CONTROLLER_POOL, PoolSpec},
 };
 use crate::{
     error::Error,
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// One thing that was tried.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub(crate) struct Finding {
     pub(crate) pool: PoolName,
     pub(crate) check: &'static str,
@@ -71,13 +71,18 @@ impl Ec2 {
         let connection = self.connection()?;
         let pools = self.all_pools().map_err(|fault| self.locate(fault))?;
         let findings = Box::pin(sdk::check(&connection.name, &pools, &connection.scripts)).await;
-        // Anything else has passed a moment ago, and so is an outage.
-        let is_fatal = |it: &Finding| {
-            it.verdict == Verdict::Failed
-                && ["permissions", "instance_profile", "key_pair", "disk", "tags"]
-                    .contains(&it.check)
+        let failed = || findings.iter().filter(|it| it.verdict == Verdict::Failed);
+        let lacks_quota =
+            |pool: &PoolSpec| failed().any(|it| it.check == "quota" && it.pool == pool.name);
+        let is_fatal = |it: &&Finding| match it.check {
+            // These have passed a moment ago, and so this is an outage.
+            "region" | "endpoint" | "credentials" => false,
+            "quota" => self.pools.iter().all(lacks_quota),
+            _ => true,
         };
-        let Some(Finding { pool, check, detail, remedy, .. }) = findings.into_iter().find(is_fatal)
+        let keyless = self.keyless_controller();
+        let Some(Finding { pool, check, detail, remedy, .. }) =
+            failed().find(is_fatal).cloned().or(keyless)
         else {
             return Ok(());
         };
@@ -99,18 +104,17 @@ impl Ec2 {
         if !is_on_s3(&place.to_string()) || !artifacts.is_none_or(is_on_s3) {
             return Finding::failed(pool, check, NEEDS_BUCKET, BUCKET_REMEDY);
         }
-        if controller.pool.instance_profile.is_none() {
-            let (detail, remedy) = ("its machine has no keys", "give it an `instance_profile`");
-            return Finding {
-                verdict: Verdict::Warning,
-                ..Finding::failed(pool, check, detail, remedy)
-            };
-        }
-        let detail = format!(
-            "its security group and its role are not tried; it listens on port {}",
-            controller.port
-        );
-        Finding::passed(pool, check, &detail)
+        let detail = format!("its role is not tried; it listens on port {}", controller.port);
+        self.keyless_controller().unwrap_or(Finding::passed(pool, check, &detail))
+    }
+
+    /// Behind an `endpoint` is something other than AWS, whose machines may get keys in other ways.
+    fn keyless_controller(&self) -> Option<Finding> {
+        let pool = &self.controller.as_ref()?.pool;
+        let (detail, remedy) =
+            ("its machine could not read the state", "give it an `instance_profile`");
+        (pool.instance_profile.is_none() && pool.site.endpoint.is_none() && pool.image.is_none())
+            .then(|| Finding::failed(&pool.name, "instance_profile", detail, remedy))
     }
 }
 

@@ -10,6 +10,7 @@ use tokio::sync::OnceCell;
 use super::{
     Ec2, identity,
     keys::CONTROLLER_TYPES,
+    mixed::vacate,
     programs::{self, Choice, Stock},
     sdk,
     spec::{CONTROLLER_POOL, PoolSpec, Site, TypeSpec, region_of},
@@ -55,7 +56,9 @@ impl Ec2 {
         let name = identity::settle_name(place, backend).await?;
         let connection = self.dial(&name, timing).await.map_err(|fault| self.locate(fault))?;
         let offerings = connection.account.offerings.iter().map(|(offering, _)| offering);
-        let offerings: Vec<_> = offerings.filter(|it| self.has_pool(&it.pool)).cloned().collect();
+        let mut offerings: Vec<_> =
+            offerings.filter(|it| self.has_pool(&it.pool)).cloned().collect();
+        vacate(&mut offerings, &self.foreign_pools());
         if let Some(backend) = backend {
             let sites = self.pools.iter().map(|pool| {
                 let zone = offerings.iter().find(|it| it.pool == pool.name);
@@ -106,11 +109,16 @@ impl Ec2 {
         Arc::new(Scripts::new(preparations.collect(), timing.alone_limit, timing.boot_timeout))
     }
 
+    /// Those whose machines run someone else's workers.
+    pub(super) fn foreign_pools(&self) -> Vec<PoolName> {
+        self.pools.iter().filter(|it| it.user_data.is_some()).map(|it| it.name.clone()).collect()
+    }
+
     /// The controller machine's too.
     pub(super) fn all_pools(&self) -> Result<Vec<PoolSpec>, Fault> {
         let mut pools = self.pools.clone();
         let Some(controller) = &self.controller else { return Ok(pools) };
-        let mut pool = controller.pool.clone();
+        let mut pool = PoolSpec { serves: Some(controller.port), ..controller.pool.clone() };
         if pool.types.is_empty() {
             let named = match self.summoned {
                 Some(_) => None,

@@ -105,10 +105,18 @@ pub(crate) async fn with_rented_machines(
     }
     let remembered = remembered.filter(|_| backend.is_some_and(Backend::is_remote));
     let name = named.or(remembered.map(|it| it.name));
+    if name.is_none() && backend.is_none() && matches!(place, Place::Etcd(_)) {
+        return Err(Error::refused(format!(
+            "the name of the cluster's machines is in the state {place}, which cannot be read: give \
+             `neap fleet purge` the value of their tag `neap:cluster` as --cluster NAME"
+        )));
+    }
     let name = name.map_or_else(|| derive_name(place, backend), Ok)?;
     let rented = sdk::attach(&name, &Vec::from_iter(sites)).await?;
     Ok(Some(match local {
-        Some(local) => Arc::new(Mixed { local, rented, sightings: Arc::default() }),
+        Some(local) => {
+            Arc::new(Mixed { local, rented, sightings: Arc::default(), foreign: Vec::new() })
+        }
         None => rented,
     }))
 }

@@ -160,6 +160,7 @@ fn pool(
         preparation: preparation(file, keys.setup, keys.env)?,
         binary: keys.binary.map(|keys| binary(file, base, keys)).transpose()?,
         user_data: keys.user_data.map(Spanned::into_inner),
+        serves: None,
     })
 }
 

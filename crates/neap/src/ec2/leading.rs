@@ -54,6 +54,7 @@ impl Ec2 {
                 local: setup.provider.clone(),
                 rented,
                 sightings: sightings.clone(),
+                foreign: self.foreign_pools(),
             }),
             register: Register::new(
                 backend.storage.clone(),
@@ -77,7 +78,11 @@ impl Ec2 {
             // A security group does not know its members by their public addresses.
             let private = office.listener.local_addr().map_err(Error::failed)?.to_string();
             let pin = office.certificate.as_ref().map(|it| it.pin().clone());
-            return Ok(vec![Address::new(&private, pin).map_err(Error::refused)?]);
+            let mut both = vec![Address::new(&private, pin).map_err(Error::refused)?];
+            // Machines in another VPC have no other way.
+            both.push(office.address.clone());
+            both.dedup();
+            return Ok(both);
         }
         let known = backend.directory().await?.controllers.into_iter().rev();
         let others = known.filter(|it| !it.is_at(&office.address) && it.for_curl().is_some());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::{join, try_join};
 use neap_cloud::{CloudError, CloudProvider, Grant, Grants, Machine, Offering, Shape, Shortfall};
-use neap_types::{MachineId, RequestId, describe};
+use neap_types::{MachineId, PoolName, RequestId, Resources, describe};
 
 use super::sightings::{Sighting, Sightings};
 
@@ -14,12 +14,23 @@ pub(super) struct Mixed {
     pub(super) local: Arc<dyn CloudProvider>,
     pub(super) rented: Arc<dyn CloudProvider>,
     pub(super) sightings: Arc<Sightings>,
+    /// The pools that run no worker of Neap's.
+    pub(super) foreign: Vec<PoolName>,
+}
+
+/// Takes the room out of the offerings of `pools`, so that no task is planned on their machines and no
+/// agent is awaited from them.
+pub(super) fn vacate(offerings: &mut [Offering], pools: &[PoolName]) {
+    for offering in offerings.iter_mut().filter(|it| pools.contains(&it.pool)) {
+        offering.resources = Resources::default();
+    }
 }
 
 #[async_trait]
 impl CloudProvider for Mixed {
     async fn offerings(&self) -> Result<Vec<Offering>, CloudError> {
-        let (local, rented) = try_join(self.local.offerings(), self.rented.offerings()).await?;
+        let (local, mut rented) = try_join(self.local.offerings(), self.rented.offerings()).await?;
+        vacate(&mut rented, &self.foreign);
         Ok([local, rented].concat())
     }
 

@@ -7,7 +7,7 @@ use neap_data::Bucket;
 use neap_protocol::Address;
 use neap_scheduler::{JobSpec, SpecError};
 
-use super::Ec2;
+use super::{Ec2, spec::PoolSpec};
 use crate::{
     error::Error,
     port::{Port, outward_address, with_port},
@@ -17,6 +17,11 @@ use crate::{
 pub(super) const REACH_REMEDY: &str = "add [controller] to the cluster file, with --state in a bucket; \
     or give --listen 0.0.0.0:7070 on a machine that they can reach; or name the way here with \
     --advertise HOST[:PORT]";
+
+fn may_have_keys(pool: &PoolSpec) -> bool {
+    let has_variables = pool.preparation.env.keys().any(|name| name.starts_with("AWS_"));
+    pool.instance_profile.is_some() || pool.site.endpoint.is_some() || has_variables
+}
 
 fn is_on_ec2() -> bool {
     fs::read_to_string("/sys/class/dmi/id/sys_vendor").is_ok_and(|it| it.trim() == "Amazon EC2")
@@ -71,8 +76,16 @@ impl Ec2 {
             let inputs = stage.data().into_iter().flat_map(|data| &data.inputs);
             let places =
                 inputs.map(|it| ("input", it)).chain(stage.output.iter().map(|it| ("output", it)));
-            if let Some((key, path)) = places.into_iter().find(|(_, it)| !Bucket::is_url(it)) {
-                return refuse(key, path, "use a bucket");
+            for (key, path) in places {
+                if !Bucket::is_url(path) {
+                    return refuse(key, path, "use a bucket");
+                }
+                if !may_see && path.starts_with("s3://") && !self.pools.iter().any(may_have_keys) {
+                    let message = format!(
+                        "machines on EC2 have no keys to {path}: give their pool an `instance_profile`"
+                    );
+                    return Err(SpecError::in_stage(position, key, message));
+                }
             }
             let program = stage.action.command().and_then(<[String]>::first);
             let program = program.filter(|it| it.contains('/') && !it.starts_with('/'));

@@ -123,6 +123,7 @@ fn pool(spec: &PoolSpec, scripts: &Arc<Scripts>) -> Ec2Pool {
     pool = spec.public_address.into_iter().fold(pool, Ec2Pool::public_address);
     pool = spec.instance_profile.iter().fold(pool, Ec2Pool::instance_profile);
     pool = spec.key_pair.iter().fold(pool, Ec2Pool::key_pair);
+    pool = spec.serves.into_iter().fold(pool, Ec2Pool::serves);
     pool = spec.disk_gib.into_iter().fold(pool, Ec2Pool::disk_gib);
     pool = spec.tags.iter().fold(pool, |pool, (key, value)| pool.tag(key, value));
     spec.user_data.iter().fold(pool, Ec2Pool::user_data)

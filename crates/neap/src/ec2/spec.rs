@@ -26,6 +26,8 @@ pub(super) struct PoolSpec {
     pub(super) tags: BTreeMap<String, String>,
     pub(super) preparation: Preparation,
     pub(super) binary: Option<Binary>,
+    /// The controller's port, in the controller's pool.
+    pub(super) serves: Option<u16>,
     /// With this, its machines run no `neap`.
     pub(super) user_data: Option<String>,
 }

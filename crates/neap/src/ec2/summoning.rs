@@ -23,6 +23,8 @@ use crate::{
     state::{Backend, Notes, State},
 };
 
+/// Starts the request of every controller machine.
+pub(crate) const REQUEST_PREFIX: &str = "neap-controller-";
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// A controller machine that is up and has not led for this long is stuck.
 const VACANCY_MAX: Duration = Duration::from_secs(90);
@@ -107,7 +109,7 @@ impl Summoner<'_> {
     async fn issue(&self) -> Result<Option<Vigil>, Error> {
         self.ec2.check_permissions().await?;
         let summons = Summons {
-            id: format!("neap-controller-{:016x}", random()),
+            id: format!("{REQUEST_PREFIX}{:016x}", random()),
             deliveries: self.connection.stock(&self.artifacts, true).await?.deliveries.clone(),
             issued: Clock::system().now(),
             cluster_file: self.ec2.file.text().to_owned(),

@@ -9,12 +9,11 @@ use neap_controller::Controller;
 use neap_protocol::{Api, AttachRequest, CallError, Environment, Given, JobUpdate, PROTOCOL};
 use neap_scheduler::JobKey;
 use neap_types::{MachineId, RequestId, Term};
-use tokio::time::sleep;
 
 use super::Updates;
 use crate::{
     cluster::Cluster,
-    election::{RETRY_PAUSE, campaign},
+    election::{Silence, campaign},
     error::Error,
     host::{self, Role},
     port::Port,
@@ -51,6 +50,7 @@ pub(crate) async fn submit(
     cluster: &Cluster,
     request: &AttachRequest,
 ) -> Result<Submitted, Error> {
+    let mut silence = Silence::default();
     loop {
         if let Some((first, updates)) = state.call(|api| open(api, request)).await? {
             return Ok(Submitted { first, updates: Some(updates) });
@@ -60,7 +60,7 @@ pub(crate) async fn submit(
             let first = office.briefly(|term| Box::pin(record(state, cluster, request, term)));
             return Ok(Submitted { first: first.await?, updates: None });
         }
-        sleep(RETRY_PAUSE).await;
+        silence.bear(state).await?;
     }
 }
 

@@ -17,6 +17,10 @@ impl Reconciler {
         let gpus = offering.map_or(0, |offering| offering.resources.get("gpu"));
         let pool = offering.map(|offering| offering.pool.clone());
         let agent = pass.agent_of(instance);
+        // A machine that offers nothing has no use for an agent.
+        if agent.is_none() && offering.is_some_and(|offering| offering.resources.is_empty()) {
+            return;
+        }
         let since = instance.allocated.unwrap_or(instance.since()).at;
         if let Some(agent) = agent.filter(|agent| agent.resources.get("gpu") >= gpus) {
             let change = Change::Running { agent: agent.id.clone() };

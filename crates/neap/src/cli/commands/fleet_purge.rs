@@ -14,7 +14,7 @@ use crate::{
         display::{counted, print, print_json, printable, say},
     },
     cluster::Cluster,
-    ec2::with_rented_machines,
+    ec2::{CONTROLLER_REQUEST, with_rented_machines},
     election::{Office, campaign},
     error::{Error, Exit},
     port::Port,
@@ -36,6 +36,7 @@ struct Purged {
 enum Records {
     Updated,
     LeftToController,
+    LeftToNextController,
     Missing,
     Unreadable,
 }
@@ -81,6 +82,10 @@ pub(in crate::cli) async fn purge(
                 Ok::<_, Error>(Purged { ended, records })
             };
             office.briefly(work).await?
+        }
+        // Nothing launches once the controller's own machine is gone.
+        Ok(Claim::ControllerRuns) if has_controller_machine(&*provider).await? => {
+            Purged { ended: purge().await?, records: Records::LeftToNextController }
         }
         Ok(Claim::ControllerRuns) => {
             Purged { ended: end_present(&*provider).await?, records: Records::LeftToController }
@@ -128,6 +133,12 @@ fn unreadable(error: &Error) -> Records {
     let error = printable(&error.to_string());
     say(format_args!("warning: the machines are gone, but not from the records: {error}"));
     Records::Unreadable
+}
+
+async fn has_controller_machine(provider: &dyn CloudProvider) -> Result<bool, Error> {
+    let listed = provider.list().await.map_err(Error::failed)?;
+    let mut alive = listed.iter().filter(|machine| machine.state != MachineState::Terminated);
+    Ok(alive.any(|machine| machine.request.as_str().starts_with(CONTROLLER_REQUEST)))
 }
 
 /// One round only: going on until none is listed would chase the controller's replacements.

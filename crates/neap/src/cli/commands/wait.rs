@@ -11,6 +11,7 @@ use super::open_for;
 use crate::{
     cli::{
         args::{Global, WaitArgs},
+        delegation::Delegation,
         display::{Progress, Resume, length_of_time, print_json, printable, say, summarize},
         interrupts::Interrupts,
     },
@@ -21,7 +22,18 @@ use crate::{
 pub(in crate::cli) async fn wait(global: &Global, args: WaitArgs) -> Result<Exit, Error> {
     let state = open_for(global, &args.job).await?;
     let (job, secrets) = jobs::secrets_at_hand(&state, &args.job).await?;
-    follow(global, Watch { state: &state, job: &job, secrets: &secrets }, None, args.timeout).await
+    let watch = Watch { state: &state, job: &job, secrets: &secrets };
+    let following = follow(global, watch, None, args.timeout);
+    // Waiting needs no cluster file, so a broken one is not in the way.
+    let Some(cluster) = global.cluster().ok().filter(|it| Delegation::of(&state, it).is_some())
+    else {
+        return following.await;
+    };
+    let cluster = cluster.connect(&state).await?;
+    match Delegation::of(&state, &cluster) {
+        Some(delegation) => delegation.during(following).await,
+        None => following.await,
+    }
 }
 
 /// Shows the job's progress and its end. Leaving early does nothing to it.

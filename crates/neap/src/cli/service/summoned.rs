@@ -1,6 +1,6 @@
 //! The service on a controller machine, which lasts for as long as it has work.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use neap_protocol::Role::Client;
 use neap_scheduler::{JobState, JobStatus};
@@ -18,6 +18,8 @@ use crate::{
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// Outlasts a dead leader's lease.
 const STANDBY_MIN: Duration = Duration::from_secs(30);
+/// Jobs that get no worker for this many boots would pay for failing ones until someone looks.
+const STALLED_BOOTS_MAX: u32 = 18;
 const ARRIVAL_MAX: Duration = Duration::from_secs(120);
 
 /// When this returns, the boot script shuts the machine down.
@@ -39,6 +41,7 @@ pub(in crate::cli) async fn serve_summons(
     };
     let late = |_| Error::failure("the state does not answer");
     let (summoned, cluster, port) = timeout(ARRIVAL_MAX, arrival).await.map_err(late)??;
+    let stall_max = summoned.idle + cluster.timing().boot_timeout * STALLED_BOOTS_MAX;
     let patience = cluster.alone_limit.max(STANDBY_MIN);
     loop {
         // Reads wait for a state without end, and this machine must not.
@@ -61,11 +64,16 @@ pub(in crate::cli) async fn serve_summons(
             Err(Upset::Broken(error)) => return Err(error),
             Err(Upset::Deposed | Upset::AskedToStepDown) => continue,
         };
+        let mut ended = 0;
         let (upset, is_idle) = tokio::select! {
             biased;
             () = interrupts.next() => (None, false),
             upset = host.upset() => (Some(upset), false),
-            () = idle_for(&host, summoned.idle) => (None, true),
+            () = lapse(summoned.idle, async || has_work(&host).await) => (None, true),
+            () = lapse(stall_max, async || has_progress(&host, &mut ended).await) => {
+                say(format_args!("no task has run for {stall_max:?}"));
+                (None, false)
+            }
         };
         match upset {
             Some(Upset::Deposed) => host.abandon().await,
@@ -96,14 +104,22 @@ pub(in crate::cli) async fn serve_summons(
     Ok(Exit::Success)
 }
 
-async fn idle_for(host: &Host, limit: Duration) {
-    let mut last_busy = Instant::now();
-    while last_busy.elapsed() <= limit {
+/// Returns once `is_going` has been false for all of `limit`.
+async fn lapse(limit: Duration, mut is_going: impl AsyncFnMut() -> bool) {
+    let mut last = Instant::now();
+    while last.elapsed() <= limit {
         sleep(LOOK_INTERVAL).await;
-        if has_work(host).await {
-            last_busy = Instant::now();
+        if is_going().await {
+            last = Instant::now();
         }
     }
+}
+
+/// Whether a task runs, or has ended since `ended` was counted.
+async fn has_progress(host: &Host, ended: &mut u64) -> bool {
+    let Ok(jobs) = host.api().status(None).await else { return false };
+    let count = jobs.iter().map(|job| u64::from(job.tasks.succeeded)).sum();
+    mem::replace(ended, count) != count || jobs.iter().any(|job| job.tasks.running > 0)
 }
 
 async fn has_work(host: &Host) -> bool {
