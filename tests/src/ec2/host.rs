@@ -68,8 +68,12 @@ impl Host {
     }
 
     /// Ends its processes, and runs what cloud-init runs at every boot.
-    pub fn reboot(&mut self) {
-        self.power_off();
+    pub fn reboot(&self) {
+        for signal in [Signal::STOP, Signal::KILL] {
+            for pid in self.processes() {
+                let _ = kill_process(pid, signal);
+            }
+        }
         let path = format!("{}/bin:/usr/bin:/bin", self.folder.path().display());
         let scripts = fs::read_dir(self.folder.path().join("cloud/scripts/per-boot"));
         for script in scripts.into_iter().flatten().flatten() {
