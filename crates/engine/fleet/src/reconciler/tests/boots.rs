@@ -62,9 +62,8 @@ fn a_job_pays_for_the_fleets_own_machine_which_goes_last() {
 fn a_budget_that_runs_out_pauses_its_job_and_spares_the_fleets_own_machine() {
     let mut scene = on_own_machine();
     wait_with(&mut scene, 0.1).check("pause job").waiting(0).check("restrict job");
-    for _ in 0..100 {
-        scene.after(60).check("");
-    }
+    // The job is let off once it cannot pay, and nothing happens to the machine.
+    assert_eq!((0..100).map(|_| scene.after(60).decide()).collect::<String>(), "restrict job");
     let spent = scene.records.spent(&"job".into(), scene.now);
     assert!(Money::ZERO < spent && spent <= money(0.1), "{spent}");
 }
@@ -78,7 +77,7 @@ fn a_predecessors_machine_is_ended_once_it_has_had_time_to_come_back() {
 fn a_machine_that_offers_nothing_is_kept_without_an_agent() {
     let mut scene = Scene::new(pool().min(1));
     scene.offerings = vec![Offering::new("cpu", "one", Resources::default(), Money::ZERO)];
-    scene.list(0).check("1 Queued, 1 Requested").grant().list(1).check("1 Allocated");
+    scene.check("1 Queued, 1 Requested").grant().list(1).check("1 Allocated");
     for _ in 0..10 {
         scene.after(600).list(1).check("");
     }

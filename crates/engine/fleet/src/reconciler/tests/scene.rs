@@ -83,9 +83,14 @@ impl Scene {
         scene
     }
 
-    /// Makes passes until no question is open, and compares what they decided with `expected`.
     #[track_caller]
     pub(super) fn check(&mut self, expected: &str) -> &mut Self {
+        assert_eq!(self.decide(), expected);
+        self
+    }
+
+    /// Makes passes until no question is open, and says what they decided.
+    pub(super) fn decide(&mut self) -> String {
         let (mut moves, mut steps) = (Vec::<(Status, usize)>::new(), Vec::new());
         self.reconciler.set_policy(self.policy.clone());
         let mut has_asked = true;
@@ -111,8 +116,7 @@ impl Scene {
             }
         }
         let moves = moves.iter().map(|(status, count)| format!("{count} {status:?}"));
-        assert_eq!(moves.chain(steps).collect::<Vec<_>>().join(", "), expected);
-        self
+        moves.chain(steps).collect::<Vec<_>>().join(", ")
     }
 
     fn take(&mut self, step: Step) -> Option<String> {
