@@ -118,7 +118,7 @@ async fn lapse(limit: Duration, mut is_going: impl AsyncFnMut() -> bool) {
 /// Whether a task runs, or has ended since `ended` was counted.
 async fn has_progress(host: &Host, ended: &mut u64) -> bool {
     let Ok(jobs) = host.api().status(None).await else { return false };
-    let count = jobs.iter().map(|job| u64::from(job.tasks.succeeded)).sum();
+    let count = jobs.iter().map(|job| job.tasks.succeeded).sum();
     mem::replace(ended, count) != count || jobs.iter().any(|job| job.tasks.running > 0)
 }
 
