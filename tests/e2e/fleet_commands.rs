@@ -29,7 +29,8 @@ fn looking_at_no_fleet_or_purging_it_creates_nothing() {
     let project = priced_project("", "max = 2", 1.0);
     let listed = fleet(&project);
     assert_eq!((&listed["machines"], &listed["pools"][0]["max"]), (&json!([]), &json!(2)));
-    assert_eq!(project.neap("fleet purge", "").ok().text(), "ended 0 machines\n");
+    let purged = project.neap("fleet purge", "").ends(0, "only this machine was searched");
+    assert_eq!(purged.text(), "ended 0 machines\n");
     project.neap("fleet scale cpus 0..1 --config c.toml", "").ends(2, "did you mean `cpu`?");
     project.neap("fleet scale cpu 0..1", "").ends(2, "--config names a cluster file");
     project.neap("fleet scale cpu 2..1", "").ends(2, "the minimum is above the maximum");

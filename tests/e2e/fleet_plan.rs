@@ -34,7 +34,7 @@ fn a_run_launches_what_the_plan_said_and_returns_to_zero() {
     assert_eq!(by_type(list(&during, "machines")), planned);
     assert_eq!((&during["price_per_hour"], &during["controller"]), (&json!(1.35), &json!(true)));
     project.write("go", "");
-    let job = running.wait().ends(0, "estimated from the configured prices").json();
+    let job = running.wait().ends(0, "estimated from the machines' prices").json();
 
     let after = fleet(&project);
     assert_eq!((list(&after, "machines").len(), by_type(list(&after, "ended"))), (0, planned));

@@ -176,3 +176,12 @@ fn a_join_file_is_for_its_owner_alone() {
     let mode = fs::metadata(project.path("worker.json")).unwrap().permissions().mode();
     assert_eq!(mode & 0o777, 0o600);
 }
+
+#[test]
+fn a_url_with_one_slash_does_not_become_a_folder() {
+    let project = Project::new();
+    for flag in ["--state", "--out"] {
+        project.neap(&format!("run {flag} s3:/corpus/a"), "true").ends(2, "write s3://corpus/a");
+    }
+    assert!(!project.path("s3:").exists());
+}

@@ -165,8 +165,9 @@ fn pools(file: &TomlFile, keys: &ClusterKeys) -> Result<Cluster, Error> {
     for pool in &keys.pool {
         let keys = pool.get_ref();
         let is_local = keys.provider.as_deref() != Some(EC2);
-        let (max, idle) = if is_local { (cores, IDLE) } else { (ec2::MACHINES, ec2::IDLE) };
-        let name = keys.name.clone().unwrap_or_else(|| Spanned::new(pool.span(), POOL.into()));
+        let (usual, max, idle) =
+            if is_local { (POOL, cores, IDLE) } else { (EC2, ec2::MACHINES, ec2::IDLE) };
+        let name = keys.name.clone().unwrap_or_else(|| Spanned::new(pool.span(), usual.into()));
         check_name(file, &name, "pool", pools.iter().map(|pool| pool.name.as_str()))?;
         if is_local {
             offerings.extend(types(file, name.get_ref(), keys, &one_core)?);

@@ -33,11 +33,23 @@ pub(crate) fn text(path: &Path) -> Result<String, Error> {
     })
 }
 
+/// `s3:/bucket` is a valid name for a folder, and never meant as one.
+pub(crate) fn refuse_mistyped_url(typed: &str) -> Result<(), Error> {
+    match typed.split_once(":/") {
+        Some((scheme @ ("s3" | "gs" | "az" | "etcd"), rest)) if !rest.starts_with('/') => {
+            Err(Error::refused(format!("{typed:?} lacks a slash: write {scheme}://{rest}")))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub(crate) fn inputs(base: &Path, typed: &[String]) -> Result<Vec<Location>, Error> {
+    typed.iter().try_for_each(|input| refuse_mistyped_url(input))?;
     typed.iter().map(|input| Ok(Location::parse(input, base)?)).collect()
 }
 
 pub(crate) fn output(base: &Path, typed: &str) -> Result<String, Error> {
+    refuse_mistyped_url(typed)?;
     let refuse =
         || Error::refused(format!("cannot publish to {typed:?}: give a folder, or a bucket's URL"));
     let path = match typed {

@@ -30,6 +30,8 @@ fn a_region_or_an_endpoint_that_is_unknown() {
     check(rig, "region", &[("AWS_REGION", "")], &["no region is set", "AWS_REGION"]);
     let closed = format!("endpoint = 'http://127.0.0.1:{}'", free_port());
     check(rig, &closed, &[], &["endpoint:", "check the URL"]);
+    let url = format!("http://127.0.0.1:{}", free_port());
+    check(rig, "endpoint", &[("AWS_ENDPOINT_URL_EC2", &url)], &[&format!("{url} does not answer")]);
 }
 
 #[test]

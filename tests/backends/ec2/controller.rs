@@ -1,5 +1,7 @@
 //! `[controller]`: a machine that leads in place of the laptop.
 
+use std::net::TcpListener;
+
 use neap_tests::ec2::{Call, Instance};
 
 use crate::{
@@ -130,4 +132,22 @@ fn a_closed_port_or_a_missing_profile_is_refused_before_any_launch() {
     rig.neap("submit", "true").ends(2, "give it an `instance_profile`");
     rig.neap("submit --out @/out", "true").ends(2, "have no keys to s3://");
     assert_eq!(rig.ec2.instances().len(), 0);
+}
+
+#[test]
+fn a_controller_machine_that_is_booting_is_no_problem() {
+    let mut rig = rig();
+    // Its program never arrives.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, hash) = (silent.local_addr().unwrap(), "0".repeat(64));
+    rig.set(&format!(
+        "binary = {{ url = 'http://{url}', sha256 = '{hash}', architecture = 'x86_64' }}"
+    ));
+    let submit = rig.start("submit", "true");
+    submit.says("Ctrl-C stops neither");
+    submit.says("launched the controller machine");
+    let fleet = rig.fleet();
+    assert_eq!(fleet["machines"][0]["reason"], "it is booting to be the controller");
+    assert!(fleet["problem"].is_null(), "{fleet:#}");
+    submit.crash();
 }

@@ -49,7 +49,10 @@ impl Api {
         let probe = api.client.describe_instances().filters(tags::cluster_filter(cluster));
         match api.read("DescribeInstances", || probe.clone().max_results(5).send()).await {
             Ok(_) => Ok(api),
-            Err(failure) => Err(blame_probe(&failure, &api.region, config.endpoint_url())),
+            Err(failure) => {
+                let own = access.own_endpoint();
+                Err(blame_probe(&failure, &api.region, own.as_deref().or(config.endpoint_url())))
+            }
         }
     }
 
@@ -157,7 +160,13 @@ async fn find_credentials(config: &SdkConfig) -> Result<(), Problem> {
     let not_found = "no AWS credentials were found";
     let provider = config.credentials_provider().ok_or_else(|| problem(not_found.to_owned()))?;
     let found = provider.provide_credentials().await;
-    found.map(drop).map_err(|error| problem(format!("{not_found} ({})", describe(&error))))
+    found.map(drop).map_err(|error| match describe(&error) {
+        // The rest lists every place that had none.
+        why if why.starts_with("the credential provider was not enabled") => {
+            problem(not_found.into())
+        }
+        why => problem(format!("{not_found} ({why})")),
+    })
 }
 
 fn blame_probe(failure: &Failure, region: &str, endpoint: Option<&str>) -> Problem {

@@ -169,9 +169,10 @@ impl Checker<'_> {
             }
             None => (Verdict::Failed, "is closed"),
         };
+        let group = groups.first().map_or("GROUP", |it| &it.id);
         let remedy = format!(
-            "let in those who need it: `aws ec2 authorize-security-group-ingress --group-id GROUP \
-             --protocol tcp --port {port}` with `--source-group GROUP` or `--cidr ADDRESS/32`"
+            "let in those who need it: `aws ec2 authorize-security-group-ingress --group-id {group} \
+             --protocol tcp --port {port}` with `--source-group {group}` or `--cidr ADDRESS/32`"
         );
         self.note("security_groups", verdict, format!("port {port} {detail}"), Some(remedy));
     }
@@ -289,8 +290,8 @@ impl Checker<'_> {
             },
             None => "its code is not known".to_owned(),
         };
-        let remedy = "allow `servicequotas:GetServiceQuota`, or look it up in the console: a new \
-                      account has few vCPUs, and none for GPUs";
+        let remedy = "look it up in the console, as a new account has few vCPUs and none for GPUs; \
+                      this check needs `servicequotas:GetServiceQuota`";
         self.warn("quota", format!("{what} cannot be read: {why}"), remedy);
         None
     }

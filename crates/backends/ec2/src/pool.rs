@@ -198,3 +198,11 @@ impl Ec2Pool {
         Self { boot, ..self }
     }
 }
+
+impl Access {
+    /// The endpoint that is set for EC2 alone, which goes before one for all services.
+    pub(crate) fn own_endpoint(&self) -> Option<String> {
+        let variable = std::env::var("AWS_ENDPOINT_URL_EC2").ok().filter(|it| !it.is_empty());
+        self.endpoint.clone().or(variable)
+    }
+}

@@ -160,8 +160,9 @@ pub(crate) async fn in_time<T>(
     work: impl Future<Output = Result<T, Problem>>,
 ) -> Result<T, Ec2Error> {
     let outcome = timeout_at(deadline, Box::pin(work)).await.unwrap_or_else(|_| {
-        let key = if pool.access.endpoint.is_some() { "endpoint" } else { "region" };
-        let cause = format!("EC2 did not answer within {CONNECT_DEADLINE:?}");
+        let (key, who) =
+            pool.access.own_endpoint().map_or(("region", "EC2".into()), |url| ("endpoint", url));
+        let cause = format!("{who} did not answer within {CONNECT_DEADLINE:?}");
         let remedy = "check the network and the source of the credentials, and try again";
         Err(Problem::new(key, cause, remedy).transient())
     });

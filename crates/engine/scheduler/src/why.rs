@@ -22,7 +22,7 @@ impl Job {
                 )
             }
             (JobState::Paused, _) if self.standing => {
-                "it waits for a controller that runs submitted jobs: start `neap controller`".into()
+                "it waits for a controller that runs submitted jobs: start `neap controller`, unless one is booting".into()
             }
             (JobState::Paused, _) => format!(
                 "its command has gone: give that again, or run `neap retry {id}`, to go on with it"

@@ -41,7 +41,7 @@ pub struct JobStatus {
     pub late: bool,
     /// The most that its machines may cost in all.
     pub budget: Option<Money>,
-    /// What they have cost so far, by the configured prices.
+    /// What they have cost so far, by the machines' prices.
     pub spent: Money,
     /// Whether it is paused because its budget pays for no more.
     pub over_budget: bool,

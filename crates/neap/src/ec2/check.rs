@@ -1,5 +1,6 @@
 //! Tries the pools without launching. The main type is [`Finding`].
 
+use futures::future::OptionFuture;
 use neap_fleet::Timing;
 use neap_types::{ClusterName, PoolName};
 use serde::Serialize;
@@ -48,19 +49,22 @@ impl Ec2 {
         let name = identity::name(place, backend).await?;
         let pools = self.all_pools().unwrap_or_else(|_| self.pools.clone());
         let mut findings = sdk::check(&name, &pools, &self.scripts(timing)).await;
-        match self.dial(&name, timing).await {
-            Ok(_) => {
+        // Dialling an EC2 that is out of reach would take as long again, and say the same.
+        let is_reached =
+            !findings.iter().any(|it| it.verdict == Verdict::Failed && it.is_of_access());
+        match OptionFuture::from(is_reached.then(|| self.dial(&name, timing))).await {
+            Some(Ok(_)) => {
                 let own = pools.iter().filter(|pool| pool.user_data.is_none());
                 let detail = "there is a program for each type";
                 findings.extend(own.map(|pool| Finding::passed(&pool.name, "binary", detail)));
             }
-            Err(Fault { place: Some((pool, check @ "binary")), message, .. }) => {
+            Some(Err(Fault { place: Some((pool, check @ "binary")), message, .. })) => {
                 let (detail, remedy) =
                     message.split_once("; ").unwrap_or((&*message, "fix `binary`"));
                 findings.push(Finding::failed(&pool, check, detail, remedy));
             }
             // The provider's own findings have said it.
-            Err(_) => {}
+            _ => {}
         }
         findings.push(self.check_controller(place, artifacts, port));
         Ok((name, findings))
@@ -76,7 +80,7 @@ impl Ec2 {
             |pool: &PoolSpec| failed().any(|it| it.check == "quota" && it.pool == pool.name);
         let is_fatal = |it: &&Finding| match it.check {
             // These have passed a moment ago, and so this is an outage.
-            "region" | "endpoint" | "credentials" => false,
+            _ if it.is_of_access() => false,
             "quota" => self.pools.iter().all(lacks_quota),
             _ => true,
         };
@@ -119,6 +123,10 @@ impl Ec2 {
 }
 
 impl Finding {
+    fn is_of_access(&self) -> bool {
+        ["region", "endpoint", "credentials"].contains(&self.check)
+    }
+
     fn passed(pool: &PoolName, check: &'static str, detail: &str) -> Self {
         let (pool, detail) = (pool.clone(), detail.to_owned());
         Self { pool, check, verdict: Verdict::Passed, detail, remedy: None }

@@ -205,7 +205,12 @@ impl Summoner<'_> {
         if !is_gone && !is_stuck {
             return Ok(());
         }
-        provider.terminate(&alive).await.map_err(Error::failed)?;
+        if let Err(error) = provider.terminate(&alive).await {
+            let error = describe(&error);
+            (self.notes)(&format!(
+                "cannot end the controller machine, so use `neap fleet purge`: {error}"
+            ));
+        }
         // An earlier command's failure may have been mended since.
         if !is_booting || !vigil.has_seen {
             return summons.advance(self.backend, Stage::Over).await;

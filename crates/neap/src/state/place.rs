@@ -39,6 +39,7 @@ impl Place {
     /// A folder's one absolute name. It need not exist.
     pub(crate) fn folder(&self) -> Result<Option<PathBuf>, Error> {
         let Self::Folder(typed) = self else { return Ok(None) };
+        paths::refuse_mistyped_url(&typed.to_string_lossy())?;
         Ok(Some(paths::resolve(&paths::current_folder()?, typed)))
     }
 

@@ -45,6 +45,7 @@ impl Reconciler {
         };
         let why = format!("{what} within {timeout:?}");
         pass.update(instance.id, change, &*why);
+        let why = why + "; check that they can reach the controller, or raise `boot_timeout`";
         pool.inspect(|pool| self.obstacles.strike(pool, Fault::Start, instance.id, &why, pass));
     }
 

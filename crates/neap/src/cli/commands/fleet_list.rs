@@ -23,7 +23,7 @@ use crate::{
         },
     },
     cluster::Cluster,
-    ec2::with_rented_machines,
+    ec2::{CONTROLLER_REQUEST, with_rented_machines},
     error::{Error, Exit},
     state::State,
 };
@@ -84,13 +84,16 @@ async fn unattended(
         Ok(listed) => correct(&mut fleet, listed, cluster),
         Err(why) => fleet.problem = Some(format!("cannot list machines: {why}")),
     }
-    if !fleet.machines.is_empty() && fleet.problem.is_none() {
+    let is_one_coming = fleet.machines.iter().any(|machine| machine.reason == COMING);
+    if !fleet.machines.is_empty() && fleet.problem.is_none() && !is_one_coming {
         let problem = "no controller answers for these machines: they end themselves after \
             `alone_limit`, and `neap fleet purge` ends them now";
         fleet.problem = Some(problem.into());
     }
     Ok(fleet)
 }
+
+const COMING: &str = "it is booting to be the controller";
 
 fn correct(fleet: &mut FleetView, mut listed: Vec<Machine>, cluster: &Cluster) {
     listed.retain(|machine| machine.state != MachineState::Terminated);
@@ -112,6 +115,7 @@ fn correct(fleet: &mut FleetView, mut listed: Vec<Machine>, cluster: &Cluster) {
     }
     fleet.machines.extend(listed.into_iter().map(|machine| {
         let offering = cluster.offerings.iter().find(|it| it.id == machine.offering);
+        let is_controller = machine.request.as_str().starts_with(CONTROLLER_REQUEST);
         let mut names = machine.offering.as_str().split('/');
         MachineView {
             instance: None,
@@ -119,7 +123,7 @@ fn correct(fleet: &mut FleetView, mut listed: Vec<Machine>, cluster: &Cluster) {
             pool: names.next().map(Into::into),
             machine_type: names.next().map(Into::into),
             status: "unrecorded".into(),
-            reason: "it is up, and has no record".into(),
+            reason: if is_controller { COMING } else { "it is up, and has no record" }.into(),
             log: None,
             price_per_hour: offering.map_or(Money::ZERO, |it| it.price),
             spent: Money::ZERO,

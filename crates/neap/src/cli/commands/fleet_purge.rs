@@ -68,7 +68,8 @@ pub(in crate::cli) async fn purge(
         let why = opened.err().map_or(format!("there is no state in {place}"), |it| it.to_string());
         return Err(Error::refused(why));
     };
-    let timing = timing(&cluster, local.is_some_and(|local| Arc::ptr_eq(&local, &provider)));
+    let is_local = local.is_some_and(|local| Arc::ptr_eq(&local, &provider));
+    let timing = timing(&cluster, is_local);
     let purge = async || neap_fleet::purge(&*provider, &timing).await.map_err(Error::failed);
     let purged = match claim(opened).await {
         Ok(Claim::Won(storage, office)) => {
@@ -97,6 +98,12 @@ pub(in crate::cli) async fn purge(
         say(format_args!(
             "warning: a controller is running, and will replace the machines that its jobs or a \
              pool's minimum need: interrupt its command, or use `neap fleet scale POOL 0..0`"
+        ));
+    }
+    if is_local && matches!(purged.records, Records::Missing | Records::Unreadable) {
+        say(format_args!(
+            "note: no state in {place} tells where its machines are, so only this machine was \
+             searched; for those on EC2, give the cluster file as --config"
         ));
     }
     if global.json {

@@ -82,12 +82,17 @@ pub(super) async fn attend(
     if let Some(backend) = &state.backend
         && status.state == JobState::Running
         && !last.settled
-        && let Ok(stored) = timeout(LAST_LOOK, backend.ledger()).await
     {
         // The controller went before it could confirm the stop.
-        let stored = stored?;
-        status =
-            stored.find(&status.job).map_or(status, |job| job.stored_status(Clock::system().now()));
+        match timeout(LAST_LOOK, backend.ledger()).await {
+            Ok(stored) => {
+                let (stored, now) = (stored?, Clock::system().now());
+                status = stored.find(&status.job).map_or(status, |job| job.stored_status(now));
+            }
+            // No command runs a job whose state is down.
+            Err(_) if !status.standing => status.state = JobState::Paused,
+            Err(_) => {}
+        }
     }
     if cluster.has_prices() || status.spent > Money::ZERO {
         // Machines cost money until they have ended, which is after the job's last update.

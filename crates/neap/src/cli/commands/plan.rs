@@ -108,7 +108,7 @@ fn show(out: &mut dyn Write, report: &Report, affordable: Option<Money>) -> io::
         writeln!(out, "{}\n", table(headings, launch.iter().map(launch_line)))?;
     }
     let machines = counted(launch.iter().map(|launch| launch.count).sum(), "machine");
-    writeln!(out, "{machines} at {} an hour, by the configured prices", amount(*price_per_hour))?;
+    writeln!(out, "{machines} at {} an hour, by the machines' prices", amount(*price_per_hour))?;
     for Unmet { stage, count, reason } in unmet {
         let detail = match (reason, affordable) {
             (Reason::OverLimit, _) => " (a pool's max or max_price_per_hour)".to_owned(),

@@ -75,6 +75,12 @@ async fn hand_over(
     let Some(delegation) = Delegation::of(state, cluster) else {
         return hand_back(global, state, submitted, &request.environment, waits).await;
     };
+    if !submitted.first.settled && submitted.updates.is_none() {
+        let job = &submitted.first.status.job;
+        say(format_args!(
+            "job {job} is recorded: Ctrl-C stops neither it nor its controller machine"
+        ));
+    }
     let submitted = delegation.hand_over(request, submitted).await?;
     delegation.during(hand_back(global, state, submitted, &request.environment, waits)).await
 }

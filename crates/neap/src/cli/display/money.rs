@@ -3,7 +3,7 @@
 use neap_scheduler::JobStatus;
 use neap_types::Money;
 
-pub(in crate::cli) const ESTIMATE: &str = "estimated from the configured prices";
+pub(in crate::cli) const ESTIMATE: &str = "estimated from the machines' prices";
 
 /// Like the amount's own text, but one that is too small for that does not look like nothing.
 pub(in crate::cli) fn amount(money: Money) -> String {

@@ -21,7 +21,7 @@ pub(super) use succession::successor;
 pub(super) use summoned::serve_summons;
 
 /// From the first signal to giving up on an orderly end.
-const STOP_MAX: Duration = Duration::from_secs(90);
+const STOP_MAX: Duration = Duration::from_secs(60);
 
 pub(super) struct Service {
     pub(super) state: State,
