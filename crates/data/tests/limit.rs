@@ -1,7 +1,9 @@
 //! The memory limit, as the kernel sees it. It is one test in its own binary, as all threads count.
 
+use std::env;
 use std::fs::{self, File};
 use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -105,6 +107,13 @@ fn abandoned_epochs_leave_nothing(dataset: &Dataset, shuffle_rows: usize) {
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 fn memory_and_threads_stay_within_bounds() {
+    // What glibc keeps of freed memory swings by tens of MiB, unless it is told at the start not to.
+    const THRESHOLDS: [&str; 2] = ["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"];
+    if env::var_os(THRESHOLDS[0]).is_none() {
+        let mut again = Command::new(env::current_exe().unwrap());
+        assert!(again.envs(THRESHOLDS.map(|name| (name, "65536"))).status().unwrap().success());
+        return;
+    }
     let folder = tempfile::tempdir().unwrap();
     write_files(folder.path());
     let ids =
