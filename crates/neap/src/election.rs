@@ -124,7 +124,7 @@ impl Silence {
         if self.0.get_or_insert((term, Instant::now())).1.elapsed() < UNANSWERED_MAX {
             return Ok(());
         }
-        let url = address.split('#').next().unwrap_or_default();
+        let url = address.parse::<Address>().map_or(address, |it| it.url().to_string());
         Err(Error::failure(format!(
             "the controller at {url} leads, and has not answered this machine for {UNANSWERED_MAX:?}: \
              open its port in its firewall or security group, or start it with --advertise"

@@ -69,11 +69,7 @@ impl Host {
 
     /// Ends its processes, and runs what cloud-init runs at every boot.
     pub fn reboot(&self) {
-        for signal in [Signal::STOP, Signal::KILL] {
-            for pid in self.processes() {
-                let _ = kill_process(pid, signal);
-            }
-        }
+        stop_and_kill(&self.processes());
         let path = format!("{}/bin:/usr/bin:/bin", self.folder.path().display());
         let scripts = fs::read_dir(self.folder.path().join("cloud/scripts/per-boot"));
         for script in scripts.into_iter().flatten().flatten() {
@@ -87,16 +83,11 @@ impl Host {
         self.folder.path().join("wants-shutdown").exists()
     }
 
-    /// Stops all of its processes before it kills any, so that none sees another die.
     pub(super) fn power_off(&mut self) {
         let Some(mut script) = self.script.take() else { return };
         loop {
             let processes = self.processes();
-            for signal in [Signal::STOP, Signal::KILL] {
-                for &pid in &processes {
-                    let _ = kill_process(pid, signal);
-                }
-            }
+            stop_and_kill(&processes);
             if processes.is_empty() && !matches!(script.try_wait(), Ok(None)) {
                 return;
             }
@@ -139,6 +130,15 @@ impl Host {
 impl Drop for Host {
     fn drop(&mut self) {
         self.power_off();
+    }
+}
+
+/// Stops all before it kills any, so that none sees another die.
+fn stop_and_kill(processes: &[Pid]) {
+    for signal in [Signal::STOP, Signal::KILL] {
+        for &pid in processes {
+            let _ = kill_process(pid, signal);
+        }
     }
 }
 

@@ -1,6 +1,5 @@
 //! Tries the pools without launching. The main type is [`Finding`].
 
-use futures::future::OptionFuture;
 use neap_fleet::Timing;
 use neap_types::{ClusterName, PoolName};
 use serde::Serialize;
@@ -50,24 +49,33 @@ impl Ec2 {
         let pools = self.all_pools().unwrap_or_else(|_| self.pools.clone());
         let mut findings = sdk::check(&name, &pools, &self.scripts(timing)).await;
         // Dialling an EC2 that is out of reach would take as long again, and say the same.
-        let is_reached =
-            !findings.iter().any(|it| it.verdict == Verdict::Failed && it.is_of_access());
-        match OptionFuture::from(is_reached.then(|| self.dial(&name, timing))).await {
-            Some(Ok(_)) => {
-                let own = pools.iter().filter(|pool| pool.user_data.is_none());
-                let detail = "there is a program for each type";
-                findings.extend(own.map(|pool| Finding::passed(&pool.name, "binary", detail)));
-            }
-            Some(Err(Fault { place: Some((pool, check @ "binary")), message, .. })) => {
-                let (detail, remedy) =
-                    message.split_once("; ").unwrap_or((&*message, "fix `binary`"));
-                findings.push(Finding::failed(&pool, check, detail, remedy));
-            }
-            // The provider's own findings have said it.
-            _ => {}
+        if !findings.iter().any(|it| it.verdict == Verdict::Failed && it.is_of_access()) {
+            findings.extend(self.check_programs(&name, &pools, timing).await);
         }
         findings.push(self.check_controller(place, artifacts, port));
         Ok((name, findings))
+    }
+
+    async fn check_programs(
+        &self,
+        name: &ClusterName,
+        pools: &[PoolSpec],
+        timing: &Timing,
+    ) -> Vec<Finding> {
+        match self.dial(name, timing).await {
+            Ok(_) => {
+                let own = pools.iter().filter(|pool| pool.user_data.is_none());
+                let detail = "there is a program for each type";
+                own.map(|pool| Finding::passed(&pool.name, "binary", detail)).collect()
+            }
+            Err(Fault { place: Some((pool, check @ "binary")), message, .. }) => {
+                let (detail, remedy) =
+                    message.split_once("; ").unwrap_or((&*message, "fix `binary`"));
+                vec![Finding::failed(&pool, check, detail, remedy)]
+            }
+            // The provider's own findings have said it.
+            Err(_) => Vec::new(),
+        }
     }
 
     /// Refuses pools whose launches EC2 would refuse, by dry runs. The fleet would only try again.

@@ -36,7 +36,7 @@ pub(crate) use keys::OWN_KEYS;
 pub(crate) use notice::HeedingNotices;
 use spec::{ControllerSpec, PoolSpec};
 pub(crate) use summoned::Summoned;
-pub(crate) use summoning::REQUEST_PREFIX as CONTROLLER_REQUEST;
+pub(crate) use summoning::is_controller_machine;
 
 pub(crate) const NOT_BUILT: &str =
     "this build of Neap cannot use EC2: build it with `--features ec2`";

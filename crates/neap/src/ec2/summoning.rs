@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use neap_cloud::{CloudError, Grants, MachineState, Shape, Shortfall};
+use neap_cloud::{CloudError, Grants, Machine, MachineState, Shape, Shortfall};
 use neap_data::{Bucket, object_store::ObjectStoreExt};
 use neap_fleet::Timing;
 use neap_types::{Clock, MachineId, RequestId, describe};
@@ -24,12 +24,16 @@ use crate::{
 };
 
 /// Starts the request of every controller machine.
-pub(crate) const REQUEST_PREFIX: &str = "neap-controller-";
+const REQUEST_PREFIX: &str = "neap-controller-";
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// A controller machine that is up and has not led for this long is stuck.
 const VACANCY_MAX: Duration = Duration::from_secs(90);
 /// Time for the command that has issued a summons to make its launch.
 const LAUNCH_TIME: Duration = Duration::from_secs(30);
+
+pub(crate) fn is_controller_machine(machine: &Machine) -> bool {
+    machine.request.as_str().starts_with(REQUEST_PREFIX)
+}
 
 struct Summoner<'a> {
     ec2: &'a Ec2,

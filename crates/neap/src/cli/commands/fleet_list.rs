@@ -23,7 +23,7 @@ use crate::{
         },
     },
     cluster::Cluster,
-    ec2::{CONTROLLER_REQUEST, with_rented_machines},
+    ec2::{is_controller_machine, with_rented_machines},
     error::{Error, Exit},
     state::State,
 };
@@ -115,7 +115,7 @@ fn correct(fleet: &mut FleetView, mut listed: Vec<Machine>, cluster: &Cluster) {
     }
     fleet.machines.extend(listed.into_iter().map(|machine| {
         let offering = cluster.offerings.iter().find(|it| it.id == machine.offering);
-        let is_controller = machine.request.as_str().starts_with(CONTROLLER_REQUEST);
+        let is_controller = is_controller_machine(&machine);
         let mut names = machine.offering.as_str().split('/');
         MachineView {
             instance: None,

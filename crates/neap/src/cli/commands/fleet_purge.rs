@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use neap_cloud::{CloudProvider, MachineState};
+use neap_cloud::{CloudProvider, Machine, MachineState};
 use neap_fleet::{Fleet, Timing};
 use neap_storage::Storage;
 use neap_types::{ClusterName, MachineId};
@@ -14,7 +14,7 @@ use crate::{
         display::{counted, print, print_json, printable, say},
     },
     cluster::Cluster,
-    ec2::{CONTROLLER_REQUEST, with_rented_machines},
+    ec2::{is_controller_machine, with_rented_machines},
     election::{Office, campaign},
     error::{Error, Exit},
     port::Port,
@@ -62,7 +62,7 @@ pub(in crate::cli) async fn purge(
         with_rented_machines(local.clone(), cluster.ec2.as_ref(), (&place, backend), named).await;
     if let (Err(_), Some(local)) = (&found, &local) {
         // These need not wait for EC2.
-        end_present(&**local).await?;
+        end(&**local, alive(&**local).await?).await?;
     }
     let Some(provider) = found? else {
         let why = opened.err().map_or(format!("there is no state in {place}"), |it| it.to_string());
@@ -84,12 +84,14 @@ pub(in crate::cli) async fn purge(
             };
             office.briefly(work).await?
         }
-        // Nothing launches once the controller's own machine is gone.
-        Ok(Claim::ControllerRuns) if has_controller_machine(&*provider).await? => {
-            Purged { ended: purge().await?, records: Records::LeftToNextController }
-        }
         Ok(Claim::ControllerRuns) => {
-            Purged { ended: end_present(&*provider).await?, records: Records::LeftToController }
+            let alive = alive(&*provider).await?;
+            // Nothing launches once the controller's own machine is gone.
+            if alive.iter().any(is_controller_machine) {
+                Purged { ended: purge().await?, records: Records::LeftToNextController }
+            } else {
+                Purged { ended: end(&*provider, alive).await?, records: Records::LeftToController }
+            }
         }
         Ok(Claim::NoState) => Purged { ended: purge().await?, records: Records::Missing },
         Err(error) => Purged { ended: purge().await?, records: unreadable(&error) },
@@ -142,17 +144,18 @@ fn unreadable(error: &Error) -> Records {
     Records::Unreadable
 }
 
-async fn has_controller_machine(provider: &dyn CloudProvider) -> Result<bool, Error> {
-    let listed = provider.list().await.map_err(Error::failed)?;
-    let mut alive = listed.iter().filter(|machine| machine.state != MachineState::Terminated);
-    Ok(alive.any(|machine| machine.request.as_str().starts_with(CONTROLLER_REQUEST)))
+async fn alive(provider: &dyn CloudProvider) -> Result<Vec<Machine>, Error> {
+    let mut listed = provider.list().await.map_err(Error::failed)?;
+    listed.retain(|machine| machine.state != MachineState::Terminated);
+    Ok(listed)
 }
 
 /// One round only: going on until none is listed would chase the controller's replacements.
-async fn end_present(provider: &dyn CloudProvider) -> Result<Vec<MachineId>, Error> {
-    let listed = provider.list().await.map_err(Error::failed)?.into_iter();
-    let alive = listed.filter(|machine| machine.state != MachineState::Terminated);
-    let alive: Vec<_> = alive.map(|machine| machine.id).collect();
-    provider.terminate(&alive).await.map_err(Error::failed)?;
-    Ok(alive)
+async fn end(
+    provider: &dyn CloudProvider,
+    machines: Vec<Machine>,
+) -> Result<Vec<MachineId>, Error> {
+    let ids: Vec<_> = machines.into_iter().map(|machine| machine.id).collect();
+    provider.terminate(&ids).await.map_err(Error::failed)?;
+    Ok(ids)
 }
