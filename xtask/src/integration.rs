@@ -1,12 +1,15 @@
 //! `cargo xtask integration`: the tests that need more than Rust. Each starts the servers that it needs
 //! on loopback, and stops them again.
 
-use std::env;
+use std::{env, process::Command};
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 
-use crate::shell::{self, command};
+use crate::{
+    python,
+    shell::{self, command},
+};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -31,6 +34,8 @@ enum Suite {
     Cluster,
     /// Fleets on a stand-in for EC2, whose machines really boot
     Ec2,
+    /// The Python package, installed from a wheel
+    Python,
 }
 
 /// A program, and how to get it.
@@ -43,6 +48,8 @@ pub(crate) const ETCDCTL: Tool = Tool("etcdctl", GET_ETCD);
 pub(crate) const MINIO: Tool = Tool("minio", "`micromamba install -c conda-forge minio-server`");
 const MOTO: Tool = Tool("moto_server", "`pip install 'moto[server]'`");
 const CURL: Tool = Tool("curl", "`apt-get install curl`");
+const MATURIN: Tool = Tool("maturin", "`pip install maturin`");
+const UV: Tool = Tool("uv", "`pip install uv`");
 const IP: Tool = Tool("ip", "`apt-get install iproute2`");
 const NSENTER: Tool = Tool("nsenter", "`apt-get install util-linux`");
 
@@ -54,19 +61,24 @@ impl Suite {
             Self::Bucket | Self::S3 => &[MINIO],
             Self::Cluster => &[ETCD, ETCDCTL, MINIO, IP, NSENTER],
             Self::Ec2 => &[MOTO, MINIO, CURL],
+            Self::Python => &[MATURIN, UV],
         }
     }
 
     /// Those with servers are built with one set of features, so that Cargo builds the rest once.
-    fn line(self) -> String {
+    fn tests(self) -> Result<Command> {
         let target = format!("{self:?}").to_lowercase();
-        match self {
-            Self::Data => "cargo test --tests -- --ignored shared_".into(),
-            _ => format!("cargo test --workspace --features {SERVERS} --test {target} --"),
-        }
+        Ok(match self {
+            Self::Data => command("cargo test --tests -- --ignored shared_"),
+            Self::Python => python::tests()?,
+            _ => command(&format!(
+                "cargo test {RUST_CRATES} --features {SERVERS} --test {target} --"
+            )),
+        })
     }
 }
 
+const RUST_CRATES: &str = "--workspace --exclude neap-python";
 /// Turns on every backend, and the suites that need servers. The EC2 SDK takes ten minutes to build, and
 /// would be built again for any other set.
 pub(crate) const SERVERS: &str = "neap-tests/etcd,neap-tests/ec2";
@@ -78,7 +90,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         if matches!(suite, Suite::Data | Suite::Cluster) && shell::shared().is_none() {
             eprintln!("integration: skipped {suite:?}, because ../shared is not there");
         } else {
-            let mut tests = command(&suite.line());
+            let mut tests = suite.tests()?;
             // AWS's libraries dial the metadata address when they miss a setting.
             shell::run(tests.args(&options.test_args).env("AWS_EC2_METADATA_DISABLED", "true"))?;
         }

@@ -4,8 +4,10 @@ mod bench;
 mod integration;
 mod layers;
 mod lint;
+mod python;
 mod shell;
 mod sim;
+mod wheel;
 
 use clap::Parser;
 
@@ -21,6 +23,8 @@ enum Chore {
     Sim(sim::Options),
     /// Measure a release build beside its peers
     Bench(bench::Options),
+    /// Build the Python package
+    Wheel(wheel::Options),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -30,5 +34,6 @@ fn main() -> anyhow::Result<()> {
         Chore::Integration(options) => integration::run(&options),
         Chore::Sim(options) => sim::run(&options),
         Chore::Bench(options) => bench::run(&options),
+        Chore::Wheel(options) => wheel::run(&options),
     }
 }

@@ -53,6 +53,6 @@ pub use files::{ParquetWriter, TextOptions};
 pub use input::{Bucket, Listing, Location, Object};
 pub use loader::{Even, Loader, LoaderBuilder, LoaderState, Reader, Stats};
 pub use panics::silence_caught_panics;
-pub use pipe::{Answer, Encoder, Format, save_answer, unite_answers};
+pub use pipe::{Answer, AnswerWriter, Encoder, Format, save_answer, unite_answers};
 pub use schema::{decode_schema, encode_schema};
 pub use shard::Shard;

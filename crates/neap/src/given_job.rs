@@ -7,14 +7,20 @@ use std::{
 
 use neap_data::{Bucket, Location};
 use neap_protocol::Item;
-use neap_scheduler::{Bundle, JobSpec, SpecError};
+use neap_scheduler::{Action, Bundle, JobSpec, SpecError};
 use neap_worker::{
     bundle::{Parcel, Survey},
     host_name,
 };
 use tokio::task::spawn_blocking;
 
-use crate::{error::Error, paths, state::State, toml_file::TomlFile};
+use crate::{
+    error::Error,
+    paths,
+    python_stage::{Interpreter, place_file},
+    state::State,
+    toml_file::TomlFile,
+};
 
 /// A valid spec, with the files that it ships and the place that it came from.
 pub(crate) struct GivenJob {
@@ -68,11 +74,14 @@ pub(crate) struct Draft {
     /// For each stage, the paths to ship.
     pub(crate) files: Vec<Vec<String>>,
     pub(crate) origin: Origin,
+    /// A pickled callable, which the spec names already.
+    pub(crate) pickle: Option<Parcel>,
 }
 
 impl From<JobSpec> for Draft {
     fn from(spec: JobSpec) -> Self {
-        Self { files: vec![Vec::new(); spec.stages.len()], spec, origin: Origin::default() }
+        let files = vec![Vec::new(); spec.stages.len()];
+        Self { files, spec, origin: Origin::default(), pickle: None }
     }
 }
 
@@ -95,8 +104,9 @@ impl Draft {
         self.spec.validate()?;
         link_readers_to_writers(&mut self.spec);
         self.spec.validate()?;
+        self.complete_python()?;
 
-        let mut parcels = Vec::new();
+        let mut parcels = Vec::from_iter(self.pickle.take());
         for (survey, positions) in self.survey(state)? {
             let parcel = survey.pack().map_err(|error| {
                 SpecError::in_stage(positions[0], "files", format!("cannot ship {error}"))
@@ -105,6 +115,21 @@ impl Draft {
             parcels.push(parcel);
         }
         Ok(parcels)
+    }
+
+    fn complete_python(&mut self) -> Result<(), SpecError> {
+        let mut found = None;
+        for (position, stage) in self.spec.stages.iter_mut().enumerate() {
+            let Action::Python(call) = &mut stage.action else { continue };
+            let refuse = |why| SpecError::in_stage(position, "python", why);
+            let file = place_file(call, Path::new(&self.spec.folder)).map_err(refuse)?;
+            self.files[position].extend(file);
+            if call.interpreter.is_empty() {
+                let python = found.get_or_insert_with(Interpreter::find).clone().map_err(refuse)?;
+                (call.interpreter, call.version) = (python.path, python.version);
+            }
+        }
+        Ok(())
     }
 
     /// Each different list of paths, with the stages that ship it. No file is read yet, so that a

@@ -25,6 +25,7 @@ mod jobs;
 mod moment;
 mod paths;
 mod port;
+mod python_stage;
 mod state;
 mod timing_keys;
 mod toml_file;

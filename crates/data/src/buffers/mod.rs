@@ -28,7 +28,14 @@ const WORD_BYTES: usize = size_of::<Word>();
 pub(crate) struct Buffers(Arc<Lender>);
 
 #[derive(Debug, Default)]
-struct Lender(Arc<Mutex<Pool>>);
+struct Lender(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    pool: Mutex<Pool>,
+    /// The process that made it.
+    process: u32,
+}
 
 #[derive(Debug, Default)]
 struct Pool {
@@ -47,7 +54,7 @@ pub(crate) struct Scratch {
 #[derive(Debug)]
 enum Memory {
     Heap(Vec<Word>),
-    Lent(Piece, Arc<Mutex<Pool>>),
+    Lent(Piece, Arc<Shared>),
 }
 
 impl Buffers {
@@ -57,7 +64,7 @@ impl Buffers {
 
     /// For a buffer that another thread will free, which the allocator is slow at whatever the size.
     pub(crate) fn take_pooled(&self, length: usize) -> Scratch {
-        let mut pool = lock(&self.0.0);
+        let Some(mut pool) = self.0.0.lock() else { return Scratch::on_heap(length) };
         let piece = (pool.asked_bytes >= UNPOOLED_BYTES).then(|| pool.arena.lend(length)).flatten();
         pool.asked_bytes = pool.asked_bytes.saturating_add(length);
         drop(pool);
@@ -70,12 +77,24 @@ impl Buffers {
 
 impl Drop for Lender {
     fn drop(&mut self) {
-        lock(&self.0).arena.close();
+        if let Some(mut pool) = self.0.lock() {
+            pool.arena.close();
+        }
     }
 }
 
-fn lock(pool: &Mutex<Pool>) -> MutexGuard<'_, Pool> {
-    pool.lock().unwrap_or_else(PoisonError::into_inner)
+impl Default for Shared {
+    fn default() -> Self {
+        Self { pool: Mutex::default(), process: std::process::id() }
+    }
+}
+
+impl Shared {
+    /// A forked child may drop its parent's batches, and does not have the thread that held the lock.
+    fn lock(&self) -> Option<MutexGuard<'_, Pool>> {
+        let wait = || self.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        self.pool.try_lock().ok().or_else(|| (self.process == std::process::id()).then(wait))
+    }
 }
 
 impl Scratch {
@@ -112,10 +131,11 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if let Memory::Lent(piece, pool) =
+        if let Memory::Lent(piece, shared) =
             std::mem::replace(&mut self.memory, Memory::Heap(Vec::new()))
+            && let Some(mut pool) = shared.lock()
         {
-            lock(&pool).arena.give_back(piece);
+            pool.arena.give_back(piece);
         }
     }
 }

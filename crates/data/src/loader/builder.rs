@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 
 use super::Loader;
 use super::pass::{Origin, Setup};
-use super::plan::{Even, World};
+use super::plan::{Even, Part, World};
 use super::state::{Options, WORLD_SIZE_MAX};
 use crate::catalog::Catalog;
 use crate::cores::core_count;
@@ -38,6 +38,7 @@ pub struct LoaderBuilder {
     rank: usize,
     world_size: Option<usize>,
     even: Even,
+    part: Option<Part>,
     memory: Option<usize>,
     threads: Option<usize>,
     stores: Vec<(String, Arc<dyn ObjectStore>)>,
@@ -80,6 +81,15 @@ impl LoaderBuilder {
     /// Whether all ranks get the same number of rows, and so of batches.
     pub fn even(mut self, even: Even) -> Self {
         self.even = even;
+        self
+    }
+
+    /// Reads only one of `count` parts of the rank's share of files, for a rank that has several processes.
+    ///
+    /// The share is cut between batches, so the parts together have the same rows in as many batches. Each part
+    /// has a state of its own. All of them can go on from a state that was saved without parts.
+    pub fn part(mut self, index: usize, count: usize) -> Self {
+        self.part = Some(Part { index, count }).filter(|_| (index, count) != (0, 1));
         self
     }
 
@@ -147,6 +157,9 @@ impl LoaderBuilder {
         blocks: impl Stream<Item = Result<RecordBatch, E>> + Send + 'static,
         schema: SchemaRef,
     ) -> Result<Loader> {
+        if self.part.is_some() {
+            return Err(Error::refused("a stream cannot be cut into parts; use ranks"));
+        }
         let blocks = blocks.map_err(|cause| Error::failed(cause.to_string())).boxed();
         self.build(Origin::Stream(Some(blocks)), &schema)
     }
@@ -167,6 +180,7 @@ impl LoaderBuilder {
                 .map_or_else(|| schema.clone(), |rows| with_room_for_keys(schema, rows)),
             options: self.options,
             rank: self.rank,
+            part: self.part,
             memory,
             item_bytes: memory,
             threads: self.threads.unwrap_or_else(core_count),
@@ -197,6 +211,8 @@ impl LoaderBuilder {
         let repeated = repeated_name(schema.fields().iter().map(|field| field.name().as_str()));
         let problem = if rank >= size {
             format!("a world of size {size} has no rank {rank}; ranks count from 0")
+        } else if let Some(Part { index, count }) = self.part.filter(|it| it.index >= it.count) {
+            format!("{count} parts have no part {index}; parts count from 0")
         } else if self.options.window_rows().is_some_and(|rows| rows > SHUFFLE_ROWS_MAX) {
             format!("a shuffle and its batches can have at most {SHUFFLE_ROWS_MAX} rows")
         } else if self.options.step().is_none() && self.even != Even::Off {

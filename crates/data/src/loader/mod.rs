@@ -24,7 +24,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::OnceLock;
 use std::task::{Context, Poll, ready};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -95,6 +95,12 @@ impl Loader {
         self.has_ended = false;
     }
 
+    /// Goes back to the start of the epoch that it is in.
+    pub fn rewind(&mut self) {
+        self.go_to(Progress::start(self.progress.epoch, self.progress.now.world));
+        self.has_ended = false;
+    }
+
     /// How many batches this rank gets in a whole epoch, or since the world size changed within this one.
     ///
     /// It is known for a [`Dataset`](crate::Dataset) with a batch size or a shuffle.
@@ -127,10 +133,14 @@ impl Loader {
     pub fn formatting<T>(&mut self, convert: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let converted = convert();
-        let elapsed = start.elapsed();
+        self.count_as_formatting(start.elapsed());
+        converted
+    }
+
+    /// The same, for time since the last batch that the caller has measured itself.
+    pub fn count_as_formatting(&mut self, elapsed: Duration) {
         self.stats.formatting += elapsed;
         self.latest.iter_mut().for_each(|(since, _)| *since += elapsed);
-        converted
     }
 
     fn saved(&self) -> Saved {
@@ -140,6 +150,7 @@ impl Loader {
             options: *options,
             progress: self.progress.clone(),
             rank: options.step().is_none().then_some(*rank),
+            part: self.setup.part,
         }
     }
 

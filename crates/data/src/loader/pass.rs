@@ -14,7 +14,7 @@ use super::crew::Crew;
 use super::fetch::{Allowance, Feed};
 use super::footprint::{Owner, fetch_share};
 use super::ordered::{Claim, Ordered};
-use super::plan::{LANES, Plan, Section};
+use super::plan::{LANES, Part, Plan, Section};
 use super::shuffle::{Budget, Lane, Rules, Schedule, Shape, Shuffled};
 use super::state::{Options, Progress};
 use super::stats::Meters;
@@ -40,6 +40,7 @@ pub(super) struct Setup {
     pub(super) schema: SchemaRef,
     pub(super) options: Options,
     pub(super) rank: usize,
+    pub(super) part: Option<Part>,
     pub(super) memory: usize,
     /// The most that one page, row or record batch may take.
     pub(super) item_bytes: usize,
@@ -79,6 +80,7 @@ impl Setup {
             options,
             progress: progress.clone(),
             rank,
+            part: self.part,
         }
     }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::{Even, Seed, World};
+use super::plan::{Even, Part, Seed, World};
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
@@ -34,6 +34,8 @@ pub(super) struct Saved {
     /// Only where blocks pass through, since ranks then have no step in common.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) rank: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) part: Option<Part>,
 }
 
 /// Checksums that leave out where the files are and when they were written, so that a copy passes.
@@ -135,11 +137,18 @@ impl Saved {
                  give each rank its own state, or set a batch size",
             ));
         }
-        if before.world != world {
+        let is_regrouped = (self.part, before.world) != (own.part, world);
+        if before.rows > 0 && is_regrouped && self.part.is_some() {
+            return Err(Error::refused(
+                "the state is that of one worker's part of a rank, which says nothing of the other \
+                 parts; go on with as many ranks and workers as before, or from the start of an epoch",
+            ));
+        }
+        if is_regrouped {
             if before.rows > 0 && self.data.files.is_none() {
                 return Err(other("world size or evening", before.world, world));
             }
-            if before.rows > 0 && before.world.size == world.size {
+            if before.rows > 0 && before.world.size == world.size && before.world != world {
                 return Err(other("evening", before.world.even, world.even));
             }
             progress.earlier.extend((before.rows > 0).then_some(before));

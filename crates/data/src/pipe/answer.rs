@@ -64,9 +64,7 @@ pub fn unite_answers(format: Format, schemas: &[SchemaRef]) -> Result<SchemaRef>
     for schema in schemas {
         union.add(schema, "one answer").map_err(|conflict| {
             let conflict = conflict.with_second_origin("another");
-            Error::failed(format!(
-                "{conflict}; make the command give it the same type for every shard"
-            ))
+            Error::failed(format!("{conflict}; give it the same type for every shard"))
         })?;
     }
     Ok(union.finish())

@@ -24,6 +24,8 @@ pub use scheduler::{
     Arrival, Effect, Kept, Order, Publication, PublishOutcome, Restriction, Running, Scheduler,
     Settings, Waiting, Work, WorkerView,
 };
-pub use spec::{Action, Bundle, Change, DataSource, JobSpec, Moment, Source, StageSpec};
+pub use spec::{
+    Action, Bundle, Change, DataSource, JobSpec, Moment, PythonCall, Source, StageSpec,
+};
 pub use status::{JobState, JobStatus, RowCounts, StageState, StageStatus, Straggler, TaskCounts};
 pub use validate::{SpecError, TASKS_MAX};

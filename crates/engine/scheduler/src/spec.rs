@@ -1,6 +1,6 @@
 //! What a user asks for. The main type is [`JobSpec`].
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
 use neap_types::{Money, Resources, Time};
 use serde::{Deserialize, Serialize};
@@ -70,6 +70,30 @@ pub enum Action {
         /// A JSON value for its constructor; `null` for none.
         args: Opaque,
     },
+    /// Calls a Python function, or an instance of a Python class.
+    Python(Box<PythonCall>),
+}
+
+/// A Python callable, and what it runs in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PythonCall {
+    /// `FILE.py:NAME` or `MODULE:NAME`. With a pickle it only names the callable to people.
+    pub target: String,
+    /// A JSON object of keyword arguments; `null` for none.
+    pub args: Opaque,
+    /// The name of the form that it gets batches in.
+    pub batch_format: String,
+    /// The text of a requirements file, if it runs in an environment of its own.
+    pub requirements: Option<String>,
+    /// The submitter's interpreter.
+    pub interpreter: String,
+    /// That interpreter's version, as in `3.12`.
+    pub version: String,
+    /// The pickled callable, with the local modules that it needs.
+    pub pickle: Option<Bundle>,
+    /// Stands for code that is not among the shipped files. A pickle's hash will not do, as the same
+    /// function gives other bytes in each process.
+    pub fingerprint: Option<String>,
 }
 
 /// Shipped files, kept in the artifacts location under their hash.
@@ -116,16 +140,53 @@ impl Action {
     pub fn command(&self) -> Option<&[String]> {
         match self {
             Self::Command(words) => Some(words),
-            Self::Function { .. } => None,
+            _ => None,
         }
     }
 
-    /// The function's name, if it is one.
+    /// The function's name, if it is a Rust function.
     pub fn function(&self) -> Option<&str> {
         match self {
-            Self::Command(_) => None,
             Self::Function { name, .. } => Some(name),
+            _ => None,
         }
+    }
+
+    /// The call, if it is to Python.
+    pub fn python(&self) -> Option<&PythonCall> {
+        match self {
+            Self::Python(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// What messages call it: "command" or "function".
+    pub fn noun(&self) -> &'static str {
+        self.command().map_or("function", |_| "command")
+    }
+
+    /// Without what may differ between two submissions of the same work.
+    fn essence(&self) -> Cow<'_, Self> {
+        let Some(call) = self.python() else { return Cow::Borrowed(self) };
+        let (interpreter, version, pickle) = Default::default();
+        Cow::Owned(PythonCall { interpreter, version, pickle, ..call.clone() }.into())
+    }
+}
+
+impl PythonCall {
+    /// The values of [`PythonCall::batch_format`], the default first.
+    pub const BATCH_FORMATS: [&str; 5] = ["pyarrow", "numpy", "pandas", "polars", "torch"];
+
+    /// The file that holds the callable, unless it is pickled or in a module.
+    pub fn file(&self) -> Option<&str> {
+        let (place, _) = self.target.rsplit_once(':').filter(|_| self.pickle.is_none())?;
+        (place.ends_with(".py") || place.contains('/')).then_some(place)
+    }
+}
+
+impl From<PythonCall> for Action {
+    fn from(call: PythonCall) -> Self {
+        Self::Python(Box::new(call))
     }
 }
 
@@ -192,6 +253,11 @@ impl StageSpec {
         }
     }
 
+    /// All that must be among the artifacts for it to run.
+    pub fn bundles(&self) -> impl Iterator<Item = &Bundle> {
+        self.files.iter().chain(self.action.python().and_then(|call| call.pickle.as_ref()))
+    }
+
     fn difference(&self, other: &Self) -> Option<&'static str> {
         let source = match (&self.source, &other.source) {
             (Source::Count(ours), Source::Count(theirs)) => (ours != theirs).then_some("count"),
@@ -204,7 +270,7 @@ impl StageSpec {
             _ => Some("input"),
         };
         source.or(first_change([
-            (self.action.function().map_or("command", |_| "function"), self.action != other.action),
+            (self.action.noun(), self.action.essence() != other.action.essence()),
             ("content of the shipped files", self.files != other.files),
             ("table `env`", self.env != other.env),
             ("output", self.output != other.output),
@@ -247,7 +313,7 @@ impl JobSpec {
                 stage.data().map(|data| (&data.inputs, &data.columns, &data.text, &data.format));
             let count = if let Source::Count(count) = stage.source { count } else { 0 };
             let StageSpec { name, after, action, output, env, files, .. } = stage;
-            (name, after, action, count, data, output, env, files)
+            (name, after, action.essence(), count, data, output, env, files)
         });
         let folder = self.outputs().next().is_none().then_some(&self.folder);
         let text = serde_json::to_string(&(folder, stages.collect::<Vec<_>>()));

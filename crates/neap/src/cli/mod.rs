@@ -1,10 +1,12 @@
 //! The `neap` command, for binaries that embed it.
 
+mod action_flags;
 mod args;
 mod attach;
 mod commands;
 mod delegation;
 mod display;
+mod embedded;
 mod forecast;
 mod interrupts;
 mod job_flags;
@@ -31,6 +33,9 @@ pub fn main() -> ExitCode {
 pub fn main_with(functions: crate::Functions) -> ExitCode {
     let Cli { mut global, command } = Cli::parse();
     global.functions = functions;
+    if global.embedded {
+        embedded::begin();
+    }
     neap_data::silence_caught_panics();
     let level = std::env::var("NEAP_LOG").ok().and_then(|level| level.parse().ok());
     tracing_subscriber::fmt()

@@ -92,6 +92,10 @@ impl Ec2 {
             if let Some(program) = program.filter(|_| stage.files.is_none()) {
                 return refuse("command", program, "ship it with `files`");
             }
+            let file = stage.action.python().and_then(|call| call.file());
+            if let Some(file) = file.filter(|it| it.starts_with('/')) {
+                return refuse("python", file, "move it into the job's folder, and it is shipped");
+            }
         }
         Ok(())
     }

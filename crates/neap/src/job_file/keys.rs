@@ -9,9 +9,6 @@ use toml::Value;
 
 use crate::{defaults::request, moment};
 
-pub(crate) const NO_PYTHON: &str = "this version runs no Python functions and builds no \
-    environments: run a script as a command, and ship it with `files`";
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct JobKeys {
@@ -39,6 +36,9 @@ pub(super) struct StageKeys {
     pub(super) name: Option<String>,
     pub(super) command: Option<Words>,
     pub(super) function: Option<String>,
+    pub(super) python: Option<String>,
+    pub(super) requirements: Option<String>,
+    pub(super) batch_format: Option<String>,
     pub(super) args: Option<Json>,
     pub(super) after: Words,
     pub(super) count: Option<u32>,
@@ -62,12 +62,12 @@ pub(super) struct StageKeys {
 pub(super) fn hint(key: &str) -> Option<String> {
     let meant = |key| format!("did you mean `{key}`?");
     Some(match key {
-        "python" | "requirements" | "batch_format" => NO_PYTHON.into(),
         "overwrite" | "budget" | "priority" | "deadline" => {
             "it is the whole job's, so move it above the first [[stage]]".into()
         }
         "command" | "function" | "args" | "after" | "count" | "input" | "output" | "format"
-        | "shards" | "batch_size" | "columns" | "text" | "resources" | "retries" | "timeout" => {
+        | "shards" | "batch_size" | "columns" | "text" | "resources" | "retries" | "timeout"
+        | "python" | "requirements" | "batch_format" => {
             "it is a stage's, so move it under a [[stage]]".into()
         }
         "cpu" | "memory" | "gpu" => format!("put it in a stage's resources = {{ {key} = ... }}"),

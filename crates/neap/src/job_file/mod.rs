@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 use neap_data::Format;
 use neap_scheduler::{Action, Bundle, DataSource, JobSpec, Opaque, Source, SpecError, StageSpec};
 
-pub(crate) use keys::NO_PYTHON;
 use keys::{JobKeys, StageKeys, Words};
 
 use crate::{
     defaults::name_after,
     error::Error,
     given_job::{Draft, Origin},
-    paths,
+    paths, python_stage,
     toml_file::TomlFile,
 };
 
@@ -43,7 +42,7 @@ pub(crate) fn read(base: &Path, path: &Path) -> Result<Draft, Error> {
         spec.stages.push(stage);
         files.push(shipped);
     }
-    Ok(Draft { spec, files, origin })
+    Ok(Draft { spec, files, origin, pickle: None })
 }
 
 struct StageReader<'a> {
@@ -81,29 +80,42 @@ impl StageReader<'_> {
     }
 
     fn action(&self) -> Result<Action, SpecError> {
-        let StageKeys { command, function, args, .. } = self.own;
-        match (command, function) {
-            (None, None) => Err(self.error(
+        let StageKeys { command, function, python, args, requirements, batch_format, .. } =
+            self.own;
+        let encoded = Opaque::encode(&args.as_ref().map(|args| &args.0));
+        let encoded = encoded.map_err(|error| self.error("args", error))?;
+        let of_python = requirements.as_ref().map(|_| "requirements");
+        let of_python = of_python.or(batch_format.as_ref().map(|_| "batch_format"));
+        if let Some(key) = of_python.filter(|_| python.is_none()) {
+            return Err(self.error(key, format!("`{key}` needs `python`: add it, or remove this")));
+        }
+        match (command, function, python) {
+            (None, None, None) => Err(self.error(
                 "command",
-                r#"the stage has nothing to run: add command = ["program", "argument"], or a `function`"#,
+                r#"the stage has nothing to run: add command = ["program", "argument"], python = "FILE.py:NAME" or a `function`"#,
             )),
-            (Some(_), Some(_)) => {
-                Err(self.error("function", "a stage has a `command` or a `function`: remove one"))
-            }
-            (Some(_), None) if args.is_some() => Err(self.error(
+            (Some(_), None, None) if args.is_some() => Err(self.error(
                 "args",
-                "`args` is for a `function`: put a command's arguments in its own list",
+                "`args` is for a `function` or `python`: put a command's arguments in its own list",
             )),
-            (Some(Words::One(text)), None) if text.contains(' ') => Err(self.error(
+            (Some(Words::One(text)), None, None) if text.contains(' ') => Err(self.error(
                 "command",
                 r#"a command is a list of words: write ["program", "argument"], or ["sh", "-c", "..."] for a shell"#,
             )),
-            (Some(words), None) => Ok(words.list().into()),
-            (None, Some(name)) => {
-                let args = Opaque::encode(&args.as_ref().map(|args| &args.0));
-                let args = args.map_err(|error| self.error("args", error))?;
-                Ok(Action::Function { name: name.clone(), args })
+            (Some(words), None, None) => Ok(words.list().into()),
+            (None, Some(name), None) => Ok(Action::Function { name: name.clone(), args: encoded }),
+            (None, None, Some(target)) => {
+                let mut call = python_stage::call(target, encoded);
+                let read = |file| python_stage::read_requirements(&self.folder.join(file));
+                let text = requirements.as_ref().map(read).transpose();
+                call.requirements = text.map_err(|why| self.error("requirements", why))?;
+                call.batch_format = batch_format.clone().unwrap_or(call.batch_format);
+                Ok(call.into())
             }
+            _ => Err(self.error(
+                if python.is_some() { "python" } else { "function" },
+                "a stage has one of `command`, `function` and `python`: remove one",
+            )),
         }
     }
 
@@ -116,6 +128,7 @@ impl StageReader<'_> {
                 ("batch_size", batch_size.is_some()),
                 ("columns", columns.is_some()),
                 ("text", text.is_some()),
+                ("batch_format", self.own.batch_format.is_some()),
             ];
             return match of_inputs.into_iter().find(|&(_, is_given)| is_given) {
                 Some((key, _)) => {

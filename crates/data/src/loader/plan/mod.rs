@@ -23,7 +23,7 @@ pub(super) use piece::Piece;
 use piece::{row_count, take_rows};
 pub(super) use random::{Purpose, Seed};
 pub use ranks::Even;
-pub(super) use ranks::World;
+pub(super) use ranks::{Part, World};
 pub(super) use section::{Draw, LANES, Section};
 use section::{file_runs, take_across};
 
@@ -34,6 +34,7 @@ pub(super) struct Plan {
     pub(super) options: Options,
     pub(super) progress: Progress,
     pub(super) rank: usize,
+    pub(super) part: Option<Part>,
 }
 
 type Later<T> = Shared<BoxFuture<'static, Result<T>>>;
@@ -55,7 +56,7 @@ impl Plan {
     /// Whether the order can be told without the row counts of the files that come later.
     fn can_go_file_by_file(&self) -> bool {
         let Progress { now, earlier, .. } = &self.progress;
-        now.world.size == 1 && now.rows == 0 && earlier.is_empty()
+        now.world.size == 1 && now.rows == 0 && earlier.is_empty() && self.part.is_none()
     }
 
     /// What is left of a pass that is not shuffled.
@@ -88,7 +89,10 @@ impl Plan {
             let Progress { now, earlier, .. } = &self.progress;
             let share = self.share().await?;
             let is_done = now.rows >= row_count(&share);
-            let mut sections = self.cut_into_sections(share, earlier.len(), now.world)?;
+            let mut sections = match self.part {
+                Some(_) => sections_of(&share),
+                None => self.cut_into_sections(share, earlier.len(), now.world)?,
+            };
             take_across(
                 &mut sections,
                 if is_done { u64::MAX } else { now.rows - now.rows % window_rows },
@@ -119,7 +123,11 @@ impl Plan {
         for (number, &stage) in self.progress.earlier.iter().enumerate() {
             pieces = self.left_by(pieces, number, stage)?;
         }
-        Ok(self.split(pieces, self.progress.now.world).0.swap_remove(self.rank))
+        let share = self.split(pieces, self.progress.now.world).0.swap_remove(self.rank);
+        Ok(match self.part {
+            Some(part) => part.of(share, self.options.step_or_default() as u64),
+            None => share,
+        })
     }
 
     fn split(&self, pieces: Vec<Piece>, world: World) -> (Vec<Vec<Piece>>, Vec<Piece>) {
@@ -163,8 +171,7 @@ impl Plan {
             let section = |files| self.pieces_of(files).map(Section::new);
             return file_runs(&self.file_order(0)).map(section).collect();
         }
-        let files: Vec<_> = share.chunk_by(|a, b| a.file == b.file).collect();
-        Ok(file_runs(&files).map(|files| Section::new(files.concat())).collect())
+        Ok(sections_of(&share))
     }
 
     /// The rows that no rank had received when a stage ended, in the order for the next.
@@ -216,4 +223,9 @@ impl Plan {
         left.extend(sections.into_iter().flat_map(|section| section.lanes).flatten());
         Ok(left)
     }
+}
+
+fn sections_of(share: &[Piece]) -> VecDeque<Section> {
+    let files: Vec<_> = share.chunk_by(|a, b| a.file == b.file).collect();
+    file_runs(&files).map(|files| Section::new(files.concat())).collect()
 }

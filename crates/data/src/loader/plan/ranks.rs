@@ -75,6 +75,23 @@ impl World {
     }
 }
 
+/// One of the runs of whole batches that a rank's share is cut into.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(in crate::loader) struct Part {
+    pub(in crate::loader) index: usize,
+    pub(in crate::loader) count: usize,
+}
+
+impl Part {
+    pub(super) fn of(self, share: Vec<Piece>, step: u64) -> Vec<Piece> {
+        let parts = World { size: self.count, even: Even::Off };
+        let (batches, _) = parts.share(row_count(&share).div_ceil(step), self.index);
+        let mut rest = VecDeque::from(share);
+        take_rows(&mut rest, batches.start.saturating_mul(step));
+        take_rows(&mut rest, (batches.end - batches.start).saturating_mul(step))
+    }
+}
+
 impl FromStr for Even {
     type Err = Error;
 

@@ -50,7 +50,7 @@ impl Scheduler {
             self.effects.push_back(Effect::Sweep(Kept {
                 jobs: self.ledger.jobs().map(|job| job.id).collect(),
                 next_job: self.ledger.next_job(),
-                bundles: stages.filter_map(|it| Some(it.files.as_ref()?.hash.clone())).collect(),
+                bundles: stages.flat_map(|it| it.bundles()).map(|it| it.hash.clone()).collect(),
             }));
         }
     }

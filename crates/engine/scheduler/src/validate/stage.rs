@@ -8,7 +8,7 @@ use super::{
     Check, NAME_BYTES_MAX, PATH_BYTES_MAX, STAGES_MAX, SpecError, TASKS_MAX, at, check_moment,
     check_name, check_path, is_within, require,
 };
-use crate::{Action, Bundle, Moment, Opaque, Source, StageSpec};
+use crate::{Action, Bundle, Moment, Opaque, PythonCall, Source, StageSpec};
 
 /// Shards are journalled one by one, unlike plain tasks.
 const SHARDS_MAX: u32 = 1_000_000;
@@ -19,6 +19,8 @@ const COMMAND_BYTES_MAX: usize = 1 << 20;
 const ARGS_BYTES_MAX: usize = 256 << 10;
 /// Far enough under the 128 levels that a JSON reader takes for any message around them.
 const ARGS_LEVELS_MAX: usize = 32;
+/// A lock file with hashes takes a few hundred KiB.
+const REQUIREMENTS_BYTES_MAX: usize = 1 << 20;
 const ENV_BYTES_MAX: usize = 128 << 10;
 const VARIABLES_MAX: usize = 256;
 const PATHS_MAX: usize = 1000;
@@ -54,6 +56,7 @@ fn check(stage: &StageSpec) -> Check {
     match &stage.action {
         Action::Command(words) => check_command(words)?,
         Action::Function { name, args } => check_name("function", name).and(check_args(args))?,
+        Action::Python(call) => check_python(call)?,
     }
     check_source(stage)?;
     stage.output.iter().try_for_each(|output| check_path("output", output))?;
@@ -64,7 +67,7 @@ fn check(stage: &StageSpec) -> Check {
     check_moment("timeout", stage.timeout.map(Moment::After))?;
     check_moment("not_before", stage.not_before)?;
     check_variables(stage)?;
-    stage.files.iter().try_for_each(check_bundle)
+    stage.bundles().try_for_each(check_bundle)
 }
 
 fn check_command(words: &[String]) -> Check {
@@ -84,6 +87,44 @@ fn check_command(words: &[String]) -> Check {
     require(!words.iter().any(|word| word.contains('\0')), "command", || {
         "the command holds a NUL character, which no program can be given".into()
     })
+}
+
+fn check_python(call: &PythonCall) -> Check {
+    let texts = [&call.target, &call.interpreter, &call.version].into_iter();
+    let is_plain = |text: &String| text.len() <= PATH_BYTES_MAX && !text.contains('\0');
+    require(texts.chain(&call.fingerprint).all(is_plain), "python", || {
+        format!("`python` holds a NUL character, or passes the limit of {PATH_BYTES_MAX} bytes")
+    })?;
+    let is_dotted = |name: &str| {
+        let is_word =
+            |it: &str| !it.is_empty() && it.chars().all(|c| c.is_alphanumeric() || c == '_');
+        name.split('.').all(is_word)
+    };
+    let is_named = |(place, name)| is_dotted(name) && (call.file().is_some() || is_dotted(place));
+    require(
+        call.pickle.is_some() || call.target.rsplit_once(':').is_some_and(is_named),
+        "python",
+        || {
+            format!(
+                "{:?} names no Python function or class: write FILE.py:NAME or MODULE:NAME",
+                call.target
+            )
+        },
+    )?;
+    let formats = PythonCall::BATCH_FORMATS;
+    require(formats.contains(&call.batch_format.as_str()), "batch_format", || {
+        format!("the batch format must be one of {}", formats.join(", "))
+    })?;
+    let is_short = |text: &String| text.len() <= REQUIREMENTS_BYTES_MAX;
+    require(call.requirements.as_ref().is_none_or(is_short), "requirements", || {
+        format!("the requirements pass the limit of {} MiB", REQUIREMENTS_BYTES_MAX >> 20)
+    })?;
+    check_args(&call.args)?;
+    require(
+        call.args.decode().is_ok_and(|it: Value| it.is_null() || it.is_object()),
+        "args",
+        || "Python gets `args` as keyword arguments: give a table of names and values".into(),
+    )
 }
 
 fn check_args(args: &Opaque) -> Check {
@@ -121,8 +162,12 @@ fn check_source(stage: &StageSpec) -> Check {
     require(stage.output.is_some(), "input", || {
         "a stage with an input needs an `output` folder for its answers".into()
     })?;
-    require(stage.action.function().is_none() || data.format == "arrow", "format", || {
-        "a function always gets Arrow batches: leave `format` out".into()
+    require(stage.action.command().is_some() || data.format == "arrow", "format", || match stage
+        .action
+        .python()
+    {
+        Some(_) => "`format` is for a command: a Python function has `batch_format`".into(),
+        None => "a function always gets Arrow batches: leave `format` out".into(),
     })?;
     require(data.shards.is_none_or(|shards| (1..=SHARDS_MAX).contains(&shards)), "shards", || {
         format!("the number of shards must be from 1 to the limit of {SHARDS_MAX}")

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs::File, io, path::Path, sync::Arc};
 
-use neap_data::{arrow::datatypes::SchemaRef, encode_schema};
+use neap_data::{AnswerWriter, arrow::datatypes::SchemaRef, encode_schema};
 use neap_protocol::{StageContext, StageInput, layout};
 use neap_scheduler::{Action, AttemptId, Opaque, Product};
 use neap_types::describe;
@@ -12,6 +12,7 @@ use super::{
     command::Launcher,
     lifeline::Lifeline,
     pipes::{self, Flow},
+    python::Python,
     rewrite::rewrite,
     shards::Shards,
     staging::{self, Left},
@@ -35,6 +36,8 @@ pub(super) struct Bench<'a> {
     /// Set while the stage is a command.
     launcher: Option<Launcher<'a>>,
     caller: Caller<'a>,
+    /// Set if the stage is in Python, and then the slot gets no other.
+    python: Option<Python<'a>>,
     shards: Shards,
     spare: Spare,
 }
@@ -59,8 +62,8 @@ impl<'a> Bench<'a> {
         functions: &'a BTreeMap<String, Function>,
     ) -> Self {
         let (caller, shards) = (Caller::new(functions, folder), Shards::new(board.clone()));
-        let (context, launcher, spare) = Default::default();
-        Self { board, lifeline, folder, context, launcher, caller, shards, spare }
+        let (context, launcher, python, spare) = Default::default();
+        Self { board, lifeline, folder, context, launcher, caller, python, shards, spare }
     }
 
     /// Gets ready for a batch, and gives its stage.
@@ -76,6 +79,12 @@ impl<'a> Bench<'a> {
                     self.launcher = Some(Launcher::new(context.clone(), self.lifeline))
                 }
                 Action::Function { name, args } => self.caller.set_up(&context, name, args),
+                Action::Python(call) => {
+                    let new = || {
+                        Python::new(context.clone(), (**call).clone(), self.folder, self.lifeline)
+                    };
+                    self.python.get_or_insert_with(new);
+                }
             }
             self.context = Some(context);
         }
@@ -118,9 +127,13 @@ impl<'a> Bench<'a> {
     }
 
     fn run_plain(&mut self, id: AttemptId) -> Result<Option<Scratch>, String> {
+        let path = || self.folder.join(scratch_name(id));
+        if let Some(python) = &mut self.python {
+            let scratch = Scratch::create(path()).map_err(set_up_failed)?;
+            return python.call(id, scratch.path()).map(|()| Some(scratch));
+        }
         let Some(launcher) = &mut self.launcher else { return self.caller.call(id) };
-        let scratch = self.spare.take_or_create(self.folder.join(scratch_name(id)));
-        let scratch = scratch.map_err(set_up_failed)?;
+        let scratch = self.spare.take_or_create(path()).map_err(set_up_failed)?;
         launcher.spawn_plain(id, scratch.path())?.finish()?;
         Ok(Some(scratch))
     }
@@ -135,7 +148,7 @@ impl<'a> Bench<'a> {
         let scratch = scratch.map_err(set_up_failed)?;
         // The scratch folder may be inside the user's project, where no glob should find this.
         let path = scratch.path().join("answer.partial");
-        let file = File::create(&path).map_err(set_up_failed)?;
+        let file = File::create_new(&path).map_err(set_up_failed)?;
         let (rows, schema) = write(self, scratch.path(), file)?;
         let left = Left { path, name: layout::part(id.task.index, input.shards) };
         Ok(Made { scratch: Some(scratch), part: Some((left, rows, schema)) })
@@ -151,6 +164,9 @@ impl<'a> Bench<'a> {
         part: File,
     ) -> Result<Saved, String> {
         let batches = self.shards.open(context, input, shard)?;
+        if let Some(python) = &mut self.python {
+            return python.map(id, shard, batches, AnswerWriter::new(part, scratch));
+        }
         let Some(launcher) = &mut self.launcher else { return self.caller.map(id, batches, part) };
         let format = input.format.parse().map_err(|error| describe(&error))?;
         let flow = Flow { format, batches, spool: scratch.to_owned(), part };

@@ -12,6 +12,7 @@ mod lifeline;
 mod messages;
 mod pipes;
 mod program;
+mod python;
 mod rewrite;
 mod shards;
 mod staging;
@@ -41,6 +42,7 @@ pub(crate) use command::describe_exit;
 use lifeline::Lifeline;
 pub(crate) use messages::{Reply, Request};
 pub use program::find_program;
+pub use python::find_python;
 pub(crate) use staging::unstage;
 
 pub(crate) const GPU_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";

@@ -18,6 +18,8 @@ use crate::board::Board;
 
 /// Large enough that a Python loop's cost per batch vanishes, and small enough for wide rows.
 const BATCH_ROWS: usize = 8192;
+/// A Python function is often a model, whose memory grows with the batch.
+const PYTHON_BATCH_ROWS: usize = 1024;
 
 pub(super) struct Shards {
     board: Arc<Board>,
@@ -52,7 +54,8 @@ impl Shards {
         let runtime = self.runtime()?;
         let start = || -> Result<_, Cause> {
             let _entered = runtime.enter();
-            let builder = Loader::builder().batch_size(input.batch_size.unwrap_or(BATCH_ROWS));
+            let rows = context.action.python().map_or(BATCH_ROWS, |_| PYTHON_BATCH_ROWS);
+            let builder = Loader::builder().batch_size(input.batch_size.unwrap_or(rows));
             let (shard, schema) = (shard.decode::<Shard>()?, decode_schema(&input.schema)?);
             Ok(builder.threads(threads(context)).read_shard(&shard, schema)?)
         };

@@ -15,12 +15,14 @@ use crate::slot::threads;
 pub(super) type Variables = BTreeMap<OsString, OsString>;
 
 /// Left alone, each of these libraries starts a thread for every core of the machine.
-const THREAD_VARIABLES: [&str; 7] = [
+const THREAD_VARIABLES: [&str; 9] = [
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
     "NUMEXPR_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "TF_NUM_INTRAOP_THREADS",
     "POLARS_MAX_THREADS",
     "RAYON_NUM_THREADS",
 ];
@@ -58,7 +60,9 @@ pub(super) fn variables(context: &StageContext, folder: &Path) -> Variables {
     variables.extend(context.secrets.0.iter().cloned());
     // The provider finds what a dead machine left behind by this.
     variables.extend(own(MACHINE_VARIABLE));
-    if let Some((name, path)) = context.action.function().and_then(|_| own("LD_LIBRARY_PATH")) {
+    if let Some((name, path)) =
+        own("LD_LIBRARY_PATH").filter(|_| context.action.command().is_none())
+    {
         // A function's process is the worker's own binary, which may not start without it.
         variables.entry(name).or_insert(path);
     }

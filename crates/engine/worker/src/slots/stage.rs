@@ -98,8 +98,10 @@ impl Stage {
             secrets: Environment::default(),
             ..StageContext::clone(&context)
         };
-        let purpose = if let Some(name) = context.action.function() {
-            let owner = (site.stateful.contains(name) || need.get("gpu") > 0).then(|| {
+        let purpose = if context.action.command().is_none() {
+            // An interpreter is a state, whatever it runs.
+            let has_state = context.action.function().is_none_or(|it| site.stateful.contains(it));
+            let owner = (has_state || need.get("gpu") > 0).then(|| {
                 Box::new((first.task.stage, context.key, context.action.clone(), need.clone()))
             });
             Purpose::Functions { owner, memory: need.get("memory"), folder, variables }

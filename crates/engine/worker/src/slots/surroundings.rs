@@ -35,7 +35,8 @@ impl Surroundings {
         let Some(shelf) = shelf else { return Ok(None) };
         let courier = Courier { shelf, spool: self.scratch.join("artifacts") };
         context.artifacts = courier.spool.to_string_lossy().into_owned();
-        if let Some(files) = &context.files {
+        let pickle = context.action.python().and_then(|call| call.pickle.as_ref());
+        for files in context.files.iter().chain(pickle) {
             let fetched = courier.fetch(&files.hash).await;
             fetched.map_err(|error| format!("cannot get the shipped files: {error}"))?;
         }

@@ -161,13 +161,9 @@ impl<'a> Watch<'a> {
         self.batch.cursor().started > self.finished
     }
 
-    fn noun(&self) -> &'static str {
-        self.stage.context.action.function().map_or("command", |_| "function")
-    }
-
     /// The time until the next check, or the limit that the running attempt has broken.
     async fn check_limits(&mut self, slot: Pid) -> Result<Duration, String> {
-        let (context, noun) = (&self.stage.context, self.noun());
+        let (context, noun) = (&self.stage.context, self.stage.context.action.noun());
         if !self.is_running() {
             return Ok(OVERDUE);
         }
@@ -179,7 +175,7 @@ impl<'a> Watch<'a> {
                 pause.min(left.ok_or(format!("the {noun} ran past its time-out of {limit:?}"))?);
         }
         let (limit, with_slot) =
-            (context.resources.get("memory"), context.action.function().is_some());
+            (context.resources.get("memory"), context.action.command().is_none());
         if limit == 0 {
             return Ok(pause);
         }
@@ -245,7 +241,8 @@ impl<'a> Watch<'a> {
         let (context, attempt) =
             (self.stage.context.clone(), self.batch.assignments()[self.finished].0);
         let _ = spawn_blocking(move || unstage(&context, attempt)).await;
-        let crash = || failed(format!("the process that ran the {} {exit}", self.noun()));
+        let noun = self.stage.context.action.noun();
+        let crash = || failed(format!("the process that ran the {noun} {exit}"));
         self.finish(outcome.unwrap_or_else(crash), self.began.elapsed().as_micros() as u64).await;
     }
 

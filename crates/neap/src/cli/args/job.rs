@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use clap::Args;
 use neap_data::Format;
 use neap_protocol::WorkerRange;
-use neap_scheduler::{Moment, Opaque};
+use neap_scheduler::{Moment, Opaque, PythonCall};
 use neap_types::{Money, ResourceError, Resources};
 
 use super::{parse_money, parse_range};
@@ -29,15 +29,15 @@ pub(in crate::cli) struct MapArgs {
     #[command(flatten)]
     pub(in crate::cli) job: JobArgs,
     /// The program and its arguments, never passed through a shell
-    #[arg(last = true, required_unless_present_any = ["function", "python"], conflicts_with = "function")]
+    #[arg(last = true, required_unless_present_any = ["function", "python"], conflicts_with_all = ["function", "python"])]
     pub(in crate::cli) command: Vec<String>,
 }
 
 #[derive(Debug, Args)]
 pub(in crate::cli) struct RunArgs {
-    /// A job file
+    /// A job file. If it has one stage, --input, --out and the like take the place of its keys
     #[arg(value_name = "JOB.toml", required_unless_present_any = ACTIONS)]
-    #[arg(conflicts_with_all = ["count", "out", "command", "InputArgs"])]
+    #[arg(conflicts_with_all = ["count", "command"])]
     pub(in crate::cli) file: Option<PathBuf>,
     /// How many tasks to run; each sees its number in $NEAP_INDEX [default: 1]
     #[arg(long, value_name = "N", conflicts_with = "input")]
@@ -50,7 +50,7 @@ pub(in crate::cli) struct RunArgs {
     #[command(flatten)]
     pub(in crate::cli) job: JobArgs,
     /// The program and its arguments, never passed through a shell
-    #[arg(last = true, conflicts_with = "function")]
+    #[arg(last = true, conflicts_with_all = ["function", "python"])]
     pub(in crate::cli) command: Vec<String>,
 }
 
@@ -66,23 +66,30 @@ pub(in crate::cli) struct InputArgs {
     /// How many tasks to cut the input into [default: by its size and the workers]
     #[arg(long, value_name = "N")]
     pub(in crate::cli) shards: Option<u32>,
-    /// Rows in each batch that a task gets [default: 8192]
+    /// Rows in each batch that a task gets [default: 8192, or 1024 for Python]
     #[arg(long, alias = "batch_size", value_name = "N")]
     pub(in crate::cli) batch_size: Option<usize>,
     /// Read only these columns
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    pub(in crate::cli) columns: Vec<String>,
+    columns: Vec<String>,
+    /// Read this column too, whose name may hold a comma; may be repeated
+    #[arg(long, value_name = "NAME")]
+    column: Vec<String>,
     #[command(flatten)]
     pub(in crate::cli) text: TextArgs,
 }
 
 impl InputArgs {
+    pub(in crate::cli) fn column_names(&self) -> Vec<String> {
+        [&self.columns[..], &self.column].concat()
+    }
+
     /// The first flag given that means nothing without an input.
     pub(in crate::cli) fn first_option(&self) -> Option<&'static str> {
         (self.format.map(|_| "--format"))
             .or(self.shards.map(|_| "--shards"))
             .or(self.batch_size.map(|_| "--batch-size"))
-            .or(self.columns.first().map(|_| "--columns"))
+            .or(self.columns.first().or(self.column.first()).map(|_| "--columns"))
             .or(self.text.settings.first().map(|_| "--text"))
     }
 }
@@ -111,13 +118,20 @@ pub(in crate::cli) struct JobArgs {
     /// Call this Rust function of a custom worker binary, in place of a command
     #[arg(long, value_name = "NAME")]
     pub(in crate::cli) function: Option<String>,
-    /// For the function's constructor
+    /// Call this Python function or class, in place of a command; MODULE:NAME works too
+    #[arg(long, value_name = "FILE.py:NAME", conflicts_with = "function")]
+    pub(in crate::cli) python: Option<String>,
+    /// For the function's constructor. Python gets them as keyword arguments
     #[arg(long, value_name = "JSON", value_parser = parse_json, allow_negative_numbers = true)]
     pub(in crate::cli) args: Option<Opaque>,
-    #[arg(long, hide = true)]
-    pub(in crate::cli) python: Option<String>,
-    #[arg(long, hide = true)]
-    pub(in crate::cli) requirements: Option<String>,
+    /// What a Python function gets each batch as [default: pyarrow]
+    #[arg(long, alias = "batch_format", value_name = "FORMAT", value_parser = PythonCall::BATCH_FORMATS)]
+    pub(in crate::cli) batch_format: Option<String>,
+    /// Run Python with the packages in this file, which uv installs once on each machine
+    #[arg(long, value_name = "FILE")]
+    pub(in crate::cli) requirements: Option<PathBuf>,
+    #[command(flatten)]
+    pub(in crate::cli) package: PackageArgs,
     /// Give tasks a variable, which is recorded with the job; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_variable)]
     pub(in crate::cli) env: Vec<(String, String)>,
@@ -142,6 +156,19 @@ pub(in crate::cli) struct JobArgs {
     /// Start afresh, removing the files that Neap wrote to the output before
     #[arg(long)]
     pub(in crate::cli) overwrite: bool,
+}
+
+/// What only the Python package passes, to the binary that it came with.
+#[derive(Debug, Args)]
+pub(in crate::cli) struct PackageArgs {
+    /// The interpreter that it runs in.
+    #[arg(long, hide = true)]
+    pub(in crate::cli) interpreter: Option<PathBuf>,
+    /// A folder that holds the callable which --python names.
+    #[arg(long, hide = true, requires_all = ["python", "fingerprint"])]
+    pub(in crate::cli) pickled: Option<PathBuf>,
+    #[arg(long, hide = true, requires = "pickled")]
+    pub(in crate::cli) fingerprint: Option<String>,
 }
 
 #[derive(Debug, Args)]

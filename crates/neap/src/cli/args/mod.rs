@@ -63,6 +63,8 @@ pub(super) struct Global {
     /// Print one JSON document on standard output
     #[arg(long, global = true)]
     pub(super) json: bool,
+    #[arg(long, global = true, hide = true)]
+    pub(super) embedded: bool,
     #[command(flatten)]
     port: port::PortArgs,
     #[arg(skip)]

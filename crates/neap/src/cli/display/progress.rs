@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use neap_protocol::{Attached, JobUpdate};
 use neap_scheduler::{JobStatus, StageState, StageStatus};
+use serde_json::json;
 
 use super::{counted, length_of_time, money, printable, say};
+use crate::cli::embedded::announce;
 
 const BAR_STEPS: f64 = 1000.0;
 /// Plain lines start this far apart, and spread out so that a night's log stays short.
@@ -108,6 +110,7 @@ impl Progress {
         if let Some(spend) = money::spend(status) {
             line += &format!(", spent about {spend}");
         }
+        announce(|| json!({ "name": status.name, "done": done, "counts": line }));
         let left = time_left(started.elapsed(), done_at_start, done);
         let left = left.map(|left| format!("{} left", length_of_time(left)));
         let gap = (started.elapsed() / 10).clamp(LINE_GAP_FIRST, LINE_GAP_MAX);

@@ -79,7 +79,6 @@ pub(in crate::cli) fn committed(JobStatus { tasks, .. }: &JobStatus) -> String {
     format!("{} of {} committed", HumanCount(tasks.succeeded), counted(tasks.total, "task"))
 }
 
-/// What a suggested command needs to reach the same state.
 /// Each failed stage's cause, with the end of the log under it.
 pub(in crate::cli) fn failures(status: &JobStatus) -> impl Iterator<Item = String> {
     status.stages.iter().filter_map(|stage| {

@@ -1,0 +1,1 @@
+"""What a slot runs in its Python interpreter."""

@@ -1,0 +1,1 @@
+../../../engine/worker/src/slot/python/neap_runner/formats.py

@@ -1,0 +1,162 @@
+"""Packs a function for workers: its pickle, the user's own modules, and a fingerprint of both.
+
+`loading.py` in the worker reads it. A waiting job may outlive this release, so the header may only
+gain keys.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import dis
+import hashlib
+import importlib.util
+import linecache
+import os
+import pickle
+import shutil
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import cloudpickle
+
+# More than this is no one's own code.
+MODULE_FILES_MAX = 2000
+
+
+def pack(function: Any, arguments: dict[str, Any], folder: str) -> str:
+    """Fills the folder, and gives the fingerprint."""
+    try:
+        body = cloudpickle.dumps((function, arguments), protocol=5)
+    except Exception as error:
+        raise TypeError(
+            f"the function cannot be sent to workers ({error}): open files, locks and connections "
+            "in a class's constructor, which runs there"
+        ) from error
+    survey = Survey()
+    survey.dump((function, arguments))
+    modules = _local_modules(survey.names)
+    for name, path in modules.items():
+        copy = Path(folder, "modules", name)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+        survey.digest.update(name.encode() + hashlib.sha256(copy.read_bytes()).digest())
+    header = {
+        "modules": modules,
+        "path": [os.path.abspath(it) for it in sys.path if not _is_installed(it)],
+        # A traceback shows these lines, which for a notebook's cell are in no file.
+        "sources": {name: linecache.getlines(name) for name in sorted(survey.files)},
+    }
+    with open(os.path.join(folder, "callable.pickle"), "wb") as file:
+        pickle.dump(header, file, protocol=5)
+        file.write(body)
+    return survey.digest.hexdigest()
+
+
+class Survey(cloudpickle.Pickler):  # type: ignore[misc]
+    """Hashes what a pickle holds, less what changes from run to run, and notes what it imports."""
+
+    def __init__(self, parent: Survey | None = None) -> None:
+        self.digest = hashlib.sha256()
+        self.names: set[str] = parent.names if parent else set()
+        self.files: set[str] = parent.files if parent else set()
+        # Objects in a set may lead back to it.
+        self._open_sets: set[int] = parent._open_sets if parent else set()
+        super().__init__(SimpleNamespace(write=self.digest.update), protocol=5)
+
+    def persistent_id(self, value: Any) -> Any:
+        if type(value) is str:
+            # Equal strings may be one object or two. Each process makes up ids for its classes.
+            is_made_up = value in getattr(
+                cloudpickle.cloudpickle, "_DYNAMIC_CLASS_TRACKER_BY_ID", ()
+            )
+            return 0 if is_made_up else int.from_bytes(b"s" + value.encode(errors="surrogatepass"))
+        if isinstance(value, CodeType):
+            self.files.add(value.co_filename)
+            self.names.update(_imports_of(value))
+            shape = (value.co_argcount, value.co_kwonlyargcount, value.co_flags & 0xFFFF)
+            return [value.co_code, value.co_consts, value.co_names, value.co_varnames, shape]
+        if type(value) in (set, frozenset):
+            return self._unordered(value)
+        if isinstance(value, ModuleType):
+            self.names.add(value.__name__)
+        elif isinstance(value, (type, FunctionType)):
+            self.names.add(str(value.__module__))
+        return None
+
+    def _unordered(self, items: set[Any]) -> list[bytes]:
+        if id(items) in self._open_sets:
+            return []
+        self._open_sets.add(id(items))
+        digests = sorted(self._digest_of(item) for item in items)
+        self._open_sets.remove(id(items))
+        return digests
+
+    def _digest_of(self, item: Any) -> bytes:
+        if type(item) in (str, int):
+            return ascii(item).encode()
+        survey = Survey(self)
+        survey.dump(item)
+        return survey.digest.digest()
+
+
+def _imports_of(code: CodeType) -> Iterator[str]:
+    return (it.argval for it in dis.get_instructions(code) if it.opname == "IMPORT_NAME")
+
+
+def _local_modules(names: set[str]) -> dict[str, str]:
+    """The source files of these modules and of what they import, unless they are installed."""
+    waiting, seen, files = list(names), {"", "__main__", "neap"}, {}
+    while waiting:
+        top = waiting.pop().partition(".")[0]
+        if top not in seen:
+            seen.add(top)
+            for name, path in _files_of(top).items():
+                files[name] = str(path)
+                waiting += _imports_in(path)
+    return dict(sorted(files.items()))
+
+
+def _files_of(top: str) -> dict[str, Path]:
+    try:
+        spec = importlib.util.find_spec(top)
+    except (ImportError, ValueError):
+        return {}
+    if spec is None:
+        return {}
+    if spec.submodule_search_locations is None:
+        is_own = spec.origin and spec.origin.endswith(".py") and not _is_installed(spec.origin)
+        return {f"{top}.py": Path(str(spec.origin))} if is_own else {}
+    folders = [Path(it) for it in spec.submodule_search_locations if not _is_installed(it)]
+    files = {
+        f"{top}/{path.relative_to(it)}": path
+        for it in folders
+        for path in it.rglob("*.py")
+        if path.is_file()
+    }
+    return files if len(files) <= MODULE_FILES_MAX else {}
+
+
+def _imports_in(path: Path) -> list[str]:
+    names = []
+    with contextlib.suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.append(node.module)
+    return names
+
+
+def _is_installed(path: str) -> bool:
+    real = Path(path).resolve()
+    library = Path(sysconfig.get_path("stdlib")).resolve()
+    sites = [library, *site.getsitepackages(), site.getusersitepackages()]
+    is_in_site = any(real.is_relative_to(Path(it).resolve()) for it in sites)
+    is_archive = real.parent == library.parent and real.suffix == ".zip"
+    return is_in_site or is_archive or not {"site-packages", "dist-packages"}.isdisjoint(real.parts)
