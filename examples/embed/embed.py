@@ -7,7 +7,7 @@ import onnxruntime
 import pyarrow as pa
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 # The model was trained on no more.
 TOKENS_MAX = 256
@@ -18,9 +18,9 @@ TEXTS_AT_ONCE = 32
 class Embedder:
     def __init__(self, model: str = "Xenova/all-MiniLM-L6-v2", column: str = "text") -> None:
         self.column = column
-        self.tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
-        self.tokenizer.enable_truncation(TOKENS_MAX)
-        self.tokenizer.enable_padding()
+        tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+        tokenizer.truncation, tokenizer.padding = Truncation(max_length=TOKENS_MAX), Padding()
+        self.tokenizer = tokenizer.compile()
 
         options = onnxruntime.SessionOptions()
         # Neap sets this to the task's CPUs. ONNX Runtime does not look at it by itself.

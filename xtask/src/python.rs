@@ -1,7 +1,7 @@
 //! The Python package as a user gets it: a wheel in a virtual environment outside the checkout.
 
 use std::{
-    ffi::OsStr,
+    ffi::OsString,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -26,12 +26,14 @@ pub(crate) fn install(name: &str, debug: bool, packages: &[&str]) -> Result<Path
         shell::run(command("python3 -m venv --clear").arg(&folder))?;
     }
     let mut uv = command("uv pip install --quiet --reinstall-package neap-rs --python");
+    // Peers are installed by pip, which does so too.
+    uv.env("UV_COMPILE_BYTECODE", (!debug).to_string());
     shell::run(uv.arg(&python).arg(wheel).args(["-r", EMBEDDING_REQUIREMENTS]).args(packages))?;
     Ok(python)
 }
 
-/// Downloads what the embedding example needs, and makes `job` use only that. Tests stay off the network.
-pub(crate) fn go_offline(python: &Path, job: &mut Command) -> Result<()> {
+/// Downloads what the embedding example needs, and gives the variables that keep it off the network.
+pub(crate) fn offline(python: &Path) -> Result<[(&'static str, OsString); 3]> {
     let wheels = shell::cache()?.join("wheels");
     let mut download = Command::new(python);
     download.args(["-m", "pip", "download", "--quiet", "-r", EMBEDDING_REQUIREMENTS]);
@@ -39,15 +41,18 @@ pub(crate) fn go_offline(python: &Path, job: &mut Command) -> Result<()> {
     if shell::run(Command::new(python).args(["-B", "-c", FETCH_MODEL])).is_err() {
         eprintln!("warning: the embedding model cannot be downloaded");
     }
-    let on = OsStr::new("1");
-    job.envs([("UV_OFFLINE", on), ("UV_FIND_LINKS", wheels.as_os_str()), ("HF_HUB_OFFLINE", on)]);
-    Ok(())
+    Ok([
+        ("UV_OFFLINE", "1".into()),
+        ("UV_FIND_LINKS", wheels.into()),
+        ("HF_HUB_OFFLINE", "1".into()),
+    ])
 }
 
 pub(crate) fn tests() -> Result<Command> {
     let python = install("python-tests", true, &["-r", "crates/python/tests/requirements.txt"])?;
     let mut pytest = Command::new(&python);
     pytest.args(["-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider", "crates/python/tests"]);
-    go_offline(&python, &mut pytest)?;
+    // Without cached bytecode, each of the many imports of torch takes seconds.
+    pytest.env_remove("PYTHONDONTWRITEBYTECODE").envs(offline(&python)?);
     Ok(pytest)
 }

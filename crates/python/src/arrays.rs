@@ -18,7 +18,7 @@ use pyo3::{
     types::{PyDict, PyString},
 };
 
-use crate::exchange::export_column;
+use crate::{calling::call, exchange::export_column};
 
 const DIMENSIONS_MAX: usize = 8;
 
@@ -60,7 +60,7 @@ impl Layout {
                 self.view(column, dtype.bind(py), &memory).or_else(|| copy(py, column).map(Ok))
             });
             let slow =
-                || self.convert.bind(py).call1((export_column(column, kind.bind(py))?, name));
+                || call(self.convert.bind(py), (export_column(column, kind.bind(py))?, name));
             arrays.set_item(name, quick.unwrap_or_else(slow)?)?;
         }
         Ok(arrays.into_any())

@@ -19,6 +19,8 @@ use neap_data::arrow::{
 };
 use pyo3::{exceptions::PyTypeError, prelude::*, sync::PyOnceLock, types::PyCapsule};
 
+use crate::calling::{call, call_method};
+
 const RELEASE_PATIENCE: Duration = Duration::from_secs(1);
 
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
@@ -31,7 +33,7 @@ fn unfit(error: ArrowError) -> PyErr {
 pub(crate) fn export_schema<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Bound<'py, PyAny>> {
     let mut exported = FFI_ArrowSchema::try_from(schema).map_err(unfit)?;
     let address = (&raw mut exported).expose_provenance();
-    py.import("pyarrow")?.getattr("Schema")?.call_method1("_import_from_c", (address,))
+    call(&py.import("pyarrow")?.getattr("Schema")?.getattr("_import_from_c")?, (address,))
 }
 
 /// `schema` is the batch's own, as pyarrow has it.
@@ -63,14 +65,14 @@ fn export<'py>(
     let find =
         || py.import("pyarrow")?.getattr(class)?.getattr("_import_from_c").map(Bound::unbind);
     let mut exported = FFI_ArrowArray::new(&array.to_data());
-    import
-        .get_or_try_init(py, find)?
-        .bind(py)
-        .call1(((&raw mut exported).expose_provenance(), kind))
+    call(
+        import.get_or_try_init(py, find)?.bind(py),
+        ((&raw mut exported).expose_provenance(), kind),
+    )
 }
 
 pub(crate) fn import_schema(schema: &Bound<'_, PyAny>) -> PyResult<SchemaRef> {
-    read_schema(&schema.call_method0("__arrow_c_schema__")?.cast_into()?)
+    read_schema(&call_method(schema, "__arrow_c_schema__")?.cast_into()?)
 }
 
 fn read_schema(capsule: &Bound<'_, PyCapsule>) -> PyResult<SchemaRef> {
@@ -82,7 +84,7 @@ fn read_schema(capsule: &Bound<'_, PyCapsule>) -> PyResult<SchemaRef> {
 
 pub(crate) fn import_batch(batch: &Bound<'_, PyAny>) -> PyResult<RecordBatch> {
     let (schema, array): (Bound<'_, PyCapsule>, Bound<'_, PyCapsule>) =
-        batch.call_method0("__arrow_c_array__")?.extract()?;
+        call_method(batch, "__arrow_c_array__")?.extract()?;
     let (schema, pointer) = (read_schema(&schema)?, array.pointer_checked(Some(c"arrow_array"))?);
     // SAFETY: a capsule of this name holds such a struct, which its consumer may move out, and which has
     // the type in the other capsule.

@@ -2,6 +2,7 @@
 //! checks the arguments, and `_native.pyi` gives the types.
 
 mod arrays;
+mod calling;
 mod exchange;
 mod files;
 mod local;

@@ -8,7 +8,7 @@ use std::{
 use futures::{StreamExt, channel::mpsc};
 use neap_data::{Loader, LoaderBuilder, arrow::array::RecordBatch};
 use pyo3::{
-    exceptions::PyException,
+    exceptions::{PyException, PyStopIteration},
     prelude::*,
     sync::MutexExt,
     types::{PyDict, PyIterator},
@@ -16,6 +16,7 @@ use pyo3::{
 
 use crate::{
     arrays::Layout,
+    calling::{call, call_method},
     exchange::{export_batch, export_schema, import_batch, import_schema},
     files::Files,
     local::Local,
@@ -100,7 +101,7 @@ impl Reader {
             Some(layout) => layout.arrays(py, batch)?,
             None => export_batch(batch, self.schema.bind(py))?,
         };
-        let batch = finish.map_or(Ok(batch.clone()), |finish| finish.call1((batch,)))?;
+        let batch = finish.map_or(Ok(batch.clone()), |finish| call(finish, (batch,)))?;
         lock(py, &self.loader).count_as_formatting(start.elapsed());
         Ok(Some(batch))
     }
@@ -203,7 +204,10 @@ impl Source {
         if !matches!(sender.poll_ready(context), Poll::Ready(Ok(()))) {
             return Ok(false);
         }
-        let block = self.blocks.bind(py).clone().next().map(|block| import_batch(&block?));
+        let block = match call_method(self.blocks.bind(py), "__next__") {
+            Err(error) if error.is_instance_of::<PyStopIteration>(py) => None,
+            block => Some(block.and_then(|block| import_batch(&block))),
+        };
         let sent = match block {
             Some(Ok(block)) => return Ok(sender.start_send(Ok(block)).is_ok()),
             Some(Err(error)) => {

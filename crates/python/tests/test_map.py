@@ -125,14 +125,9 @@ def test_an_exception_has_its_traceback_shard_and_attempt(numbers):
         return batch
 
     error = failure(lambda batch: inner(batch), shards=3, retries=1, batch_size=10)
-    assert (error.stage, error.task, error.attempt, error.status.state) == (
-        "map",
-        error.task,
-        2,
-        "failed",
-    )
+    assert (error.stage, error.task, error.attempt) == ("map", 2, 2)
     summary = str(error).splitlines()[0]
-    assert f"of shard {error.task} (from {os.getcwd()}/numbers/1.parquet" in summary
+    assert f"rows 0 to 9 of shard 2 (from {os.getcwd()}/numbers/1.parquet to " in summary
     assert "raised ZeroDivisionError: row 700 is cursed (test_map.py, line" in summary
     assert 'raise ZeroDivisionError("row 700 is cursed")' in str(error)
     assert "in <lambda>" in error.log and "neap_runner" not in error.log
@@ -187,7 +182,7 @@ def test_a_wrong_result_is_named(numbers, function, words):
 def test_a_column_that_the_format_cannot_hold_is_named():
     pq.write_table(pa.table({"word": ["a"]}), "words.parquet")
     assert "column 'word' has type string" in str(
-        failure(dict, "words.parquet", batch_format="torch")
+        failure(lambda batch: batch, "words.parquet", batch_format="torch")
     )
 
 

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::{Bench, heading, number, verdict};
 use crate::shell;
 
-const FLIGHTS: u64 = 336_776;
-const COLUMNS: [&str; 4] = ["System", "Seconds", "Times Neap's", "Target"];
+pub(super) const FLIGHTS: u64 = 336_776;
+pub(super) const COLUMNS: [&str; 4] = ["System", "Seconds", "Times Neap's", "Target"];
 
 /// Neap's figure is that of its whole process, so it includes ending the worker. The peers' do not.
 pub(super) fn cold_start(bench: &Bench) -> Result<()> {
@@ -81,13 +81,13 @@ pub(super) fn timed(
     Ok(seconds)
 }
 
-fn peer(bench: &Bench, name: &str, measure: &str) -> Result<(String, f64)> {
+pub(super) fn peer(bench: &Bench, name: &str, measure: &str) -> Result<(String, f64)> {
     let (name, figures) = bench.peer(name, measure)?;
     Ok((name, number(&figures["seconds"])?))
 }
 
-fn print_peers(ours: f64, peers: [(String, f64); 2]) {
+pub(super) fn print_peers(ours: f64, peers: impl IntoIterator<Item = (String, f64)>) {
     for (name, seconds) in peers {
-        println!("| {name} | {seconds:.3} | {:.1} | |", seconds / ours);
+        println!("| {name} | {seconds:.3} | {:.2} | |", seconds / ours);
     }
 }

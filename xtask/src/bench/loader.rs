@@ -16,16 +16,16 @@ use crate::shell;
 const SCRIPT: &str = "loader_peers.py";
 const DELAY_MS: u32 = 50;
 /// The quick ones take turns with Neap, so that a slow spell of the machine hits all alike.
-const QUICK_PEERS: [&str; 2] = ["polars", "pyarrow"];
+pub(super) const QUICK_PEERS: [&str; 2] = ["polars", "pyarrow"];
 /// They take up to minutes for an epoch, and are run once.
 const SLOW_PEERS: [&str; 2] = ["datasets", "ray"];
 
 /// Each with its shuffle buffer, and the target over the best peer.
-const SETS: [(&str, u32, f64); 3] =
+pub(super) const SETS: [(&str, u32, f64); 3] =
     [("narrow", 100_000, 2.0), ("text", 100_000, 1.5), ("tensor", 20_000, 1.1)];
 
 /// Makes the data sets, unless that has been done.
-fn data(bench: &Bench, scale: &str) -> Result<PathBuf> {
+pub(super) fn data(bench: &Bench, scale: &str) -> Result<PathBuf> {
     let folder = shell::cache()?.join("loader-data").join(scale);
     if !folder.join("_made").exists() {
         let mut make = Command::new(&bench.peers.python);
@@ -42,12 +42,12 @@ fn ours(bench: &Bench, folder: &Path, shuffle_rows: u32, delay_ms: u32) -> Resul
     Ok(serde_json::from_slice(&shell::output(&mut benches)?)?)
 }
 
-fn theirs(bench: &Bench, peer: &str, folder: &Path, epochs: &str) -> Result<Value> {
+pub(super) fn theirs(bench: &Bench, peer: &str, folder: &Path, epochs: &str) -> Result<Value> {
     let [run, peer, flag, epochs] = ["run", peer, "--epochs", epochs].map(OsStr::new);
     bench.peers.run(SCRIPT, &[run, peer, folder.as_os_str(), flag, epochs])
 }
 
-fn median(runs: &[Value], key: &str) -> Result<f64> {
+pub(super) fn median(runs: &[Value], key: &str) -> Result<f64> {
     let mut figures = runs.iter().map(|run| number(&run[key])).collect::<Result<Vec<_>>>()?;
     figures.sort_by(f64::total_cmp);
     Ok(figures[figures.len() / 2])

@@ -8,6 +8,7 @@ mod loader;
 mod memory;
 mod peers;
 mod planner;
+mod python;
 mod scheduler;
 
 use std::{
@@ -52,6 +53,7 @@ enum Suite {
     Loader,
     LoaderScale,
     SmallFiles,
+    Python,
 }
 
 /// What every suite works with.
@@ -66,7 +68,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let shared =
         shell::shared().context("the benchmarks need the data and scripts in ../shared")?;
     let build = "cargo build --release --bin neap --bin neap-benches --features neap/etcd";
-    shell::run(&mut command(build))?;
+    if !matches!(options.suites[..], [Suite::Python]) {
+        shell::run(&mut command(build))?;
+    }
     let binaries = MetadataCommand::new().no_deps().exec()?.target_directory.join("release").into();
     let bench = Bench { binaries, peers: Peers::install(&shared)?, shared, repeat: options.repeat };
     let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
@@ -88,6 +92,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Suite::Loader => loader::peers(&bench),
         Suite::LoaderScale => loader::at_scale(&bench),
         Suite::SmallFiles => loader::small_files(&bench),
+        Suite::Python => python::run(&bench),
     })
 }
 

@@ -11,7 +11,9 @@ import contextlib
 import dis
 import hashlib
 import importlib.util
+import io
 import linecache
+import marshal
 import os
 import pickle
 import shutil
@@ -31,8 +33,9 @@ MODULE_FILES_MAX = 2000
 
 def pack(function: Any, arguments: dict[str, Any], folder: str) -> str:
     """Fills the folder, and gives the fingerprint."""
+    body = io.BytesIO()
     try:
-        body = cloudpickle.dumps((function, arguments), protocol=5)
+        Pickler(body, protocol=5).dump((function, arguments))
     except Exception as error:
         raise TypeError(
             f"the function cannot be sent to workers ({error}): open files, locks and connections "
@@ -54,8 +57,16 @@ def pack(function: Any, arguments: dict[str, Any], folder: str) -> str:
     }
     with open(os.path.join(folder, "callable.pickle"), "wb") as file:
         pickle.dump(header, file, protocol=5)
-        file.write(body)
+        file.write(body.getbuffer())
     return survey.digest.hexdigest()
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        # cloudpickle drops the name of the file, without which a traceback has no lines.
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
 
 
 class Survey(cloudpickle.Pickler):  # type: ignore[misc]
@@ -156,7 +167,7 @@ def _imports_in(path: Path) -> list[str]:
 def _is_installed(path: str) -> bool:
     real = Path(path).resolve()
     library = Path(sysconfig.get_path("stdlib")).resolve()
-    sites = [library, *site.getsitepackages(), site.getusersitepackages()]
+    sites = [str(library), *site.getsitepackages(), site.getusersitepackages()]
     is_in_site = any(real.is_relative_to(Path(it).resolve()) for it in sites)
     is_archive = real.parent == library.parent and real.suffix == ".zip"
     return is_in_site or is_archive or not {"site-packages", "dist-packages"}.isdisjoint(real.parts)

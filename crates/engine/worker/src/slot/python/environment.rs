@@ -100,7 +100,10 @@ impl Recipe<'_> {
         let list = folder.join("requirements.txt");
         let written = fs::write(&list, self.requirements).and_then(|()| File::open(&list));
         let mut install = Command::new(&uv);
-        install.args(["pip", "install", "--python"]).arg(python).args(packages(call));
+        install
+            .args(["pip", "install", "--compile-bytecode", "--python"])
+            .arg(python)
+            .args(packages(call));
         // On standard input, its paths start from the job's folder.
         self.run(install.args(["-r", "-"]).stdin(written.map_err(|error| self.explain(&error))?))?;
         // A machine that loses its power must not find the mark without the files.
