@@ -100,9 +100,9 @@ fn a_mistake_is_refused_with_its_line_and_a_remedy() {
         ("secret = \"A\"", "line 4: unknown key `secret`: did you mean `secrets`?"),
         ("priority = 1", "line 4: unknown key `priority`: it is the whole job's, so move it"),
         ("gpu = 1", "line 4: unknown key `gpu`: put it in a stage's resources"),
-        ("python = \"a.py:B\"", "line 4: unknown key `python`: this version runs no Python"),
-        ("requirements = \"r.txt\"", "line 4: unknown key `requirements`: this version runs no"),
-        ("function = \"f\"", "line 4: a stage has a `command` or a `function`"),
+        ("python = \"a.py:B\"", "line 4: a stage has one of `command`, `function` and `python`"),
+        ("requirements = \"r.txt\"", "line 4: `requirements` needs `python`"),
+        ("function = \"f\"", "line 4: a stage has one of"),
         ("args = { a = 1 }", "line 4: `args` is for a `function`"),
         ("args = { a = nan }", "line 4: `args` travels as JSON"),
         ("not_before = 2030-01-01", "line 4: add the time of day"),
@@ -179,12 +179,61 @@ fn a_flags_mistake_is_not_blamed_on_the_file() {
         ("--args {}", "--args is for a function"),
         ("--function f --args {a:1}", "this is not JSON"),
         ("--deadline noon", "this is not a time"),
-        ("--python a.py:B", "runs no Python"),
+        ("--python a.py:B", "error: --python: there is no file"),
+        ("--requirements job.toml", "--requirements is for a Python function"),
+        ("--batch-format numpy", "--batch-format needs --python and an input"),
     ] {
         refused(&project, &job, flags, saying);
     }
     project.neap("run --shards 2", "true").ends(2, "--shards needs --input");
     project.neap("run --function f", "true").ends(2, "cannot be used with");
+}
+
+#[test]
+fn a_mistake_in_a_python_stage_is_refused_before_any_python_is_needed() {
+    let project = Project::new();
+    project.write("f.py", "");
+    project.write("loop.txt", "-r loop.txt\n-r gone.txt\n");
+    project.write("long.txt", "a-package\n".repeat(110_000));
+    for (keys, saying) in [
+        ("python = \"f.py\"", "line 2: \"f.py\" names no Python function or class"),
+        ("python = \"f.py:f()\"", "write FILE.py:NAME"),
+        ("python = \"g.py:f\"", "line 2: there is no file"),
+        ("python = \"f.py:f\"\nargs = [1]", "line 3: Python gets `args` as keyword arguments"),
+        (
+            "python = \"f.py:f\"\nbatch_format = \"numpy\"",
+            "line 3: `batch_format` needs an `input`",
+        ),
+        (
+            "python = \"f.py:f\"\nrequirements = \"loop.txt\"",
+            "line 3: cannot read the requirements file",
+        ),
+        ("python = \"f.py:f\"\nrequirements = \"long.txt\"", "limit of 1 MiB"),
+        ("python = \"f.py:f\"\nrequirements = \"pyproject.toml\"", "uv export"),
+    ] {
+        refused(&project, &format!("[[stage]]\n{keys}"), "", saying);
+    }
+    let stage = "[[stage]]\npython = \"f.py:f\"\ninput = \"in\"\noutput = \"out\"\n";
+    refused(&project, &format!("{stage}format = \"csv\""), "", "has `batch_format`");
+    refused(&project, &format!("{stage}batch_format = \"np\""), "", "one of pyarrow, numpy");
+}
+
+#[test]
+fn flags_point_a_file_with_one_stage_at_other_data() {
+    let project = Project::new();
+    project.write("other.csv", "a,b\n1,2\n");
+    let stage =
+        "[[stage]]\ncommand = \"cat\"\ninput = \"in\"\noutput = \"out\"\nformat = \"csv\"\n";
+    project.write("job.toml", stage);
+    project.neap("run job.toml --input other.csv --out elsewhere --columns b", "").ok();
+    let stages = recorded(&project).stages;
+    let data = stages[0].data().unwrap();
+    assert!(
+        data.inputs[0].ends_with("/other.csv") && data.columns == ["b"] && data.format == "csv"
+    );
+    assert!(project.path("elsewhere/_SUCCESS").exists());
+    project.write("job.toml", format!("{stage}{STAGE}"));
+    project.neap("run job.toml --out elsewhere", "").ends(2, "--out does not say which stage");
 }
 
 #[test]

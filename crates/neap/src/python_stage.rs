@@ -68,7 +68,7 @@ impl Interpreter {
 /// Gives the path to ship, if the call names a file inside the job's `folder`. A file elsewhere is used
 /// where it is.
 pub(crate) fn place_file(call: &mut PythonCall, folder: &Path) -> Result<Option<String>, String> {
-    let Some(file) = call.file() else { return Ok(None) };
+    let Some(file) = call.file() else { return Ok(local_module(call, folder)) };
     let (given, name) = (folder.join(file), call.target[file.len()..].to_owned());
     if !given.is_file() {
         return Err(format!("there is no file {}", given.display()));
@@ -87,6 +87,13 @@ pub(crate) fn place_file(call: &mut PythonCall, folder: &Path) -> Result<Option<
             Some(Sha256::digest(source).iter().map(|it| format!("{it:02x}")).collect());
     }
     Ok(inside.map(|_| text))
+}
+
+/// The file or the package in `folder` that a call to a module will import.
+fn local_module(call: &PythonCall, folder: &Path) -> Option<String> {
+    let top = call.target.split(['.', ':']).next().filter(|_| call.pickle.is_none())?;
+    let package = folder.join(top).join("__init__.py").is_file().then(|| top.to_owned());
+    package.or_else(|| Some(format!("{top}.py")).filter(|file| folder.join(file).is_file()))
 }
 
 /// The lines of a requirements file, with those of the files that it includes, since only text travels.

@@ -52,9 +52,9 @@ impl Layout {
     pub(crate) fn arrays<'py>(
         &self,
         py: Python<'py>,
-        batch: RecordBatch,
+        batch: &RecordBatch,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (memory, arrays) = (Bound::new(py, Memory(batch.into_parts().1))?, PyDict::new(py));
+        let (memory, arrays) = (Bound::new(py, Memory(batch.columns().into()))?, PyDict::new(py));
         for (Column(name, kind, dtype), column) in self.columns.iter().zip(&memory.get().0) {
             let quick = dtype.as_ref().and_then(|dtype| {
                 self.view(column, dtype.bind(py), &memory).or_else(|| copy(py, column).map(Ok))

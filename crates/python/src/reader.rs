@@ -3,10 +3,11 @@
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
     task::{Context, Poll},
+    time::Instant,
 };
 
 use futures::{StreamExt, channel::mpsc};
-use neap_data::{Loader, LoaderBuilder, arrow::array::RecordBatch};
+use neap_data::{Loader, LoaderBuilder, LoaderState, arrow::array::RecordBatch};
 use pyo3::{
     exceptions::{PyException, PyStopIteration},
     prelude::*,
@@ -48,6 +49,8 @@ pub(crate) struct Reader {
     #[pyo3(get)]
     schema: Py<PyAny>,
     is_quick: bool,
+    /// A batch whose conversion failed or was interrupted, with the state before it.
+    held: Mutex<Option<(RecordBatch, LoaderState)>>,
 }
 
 /// The user's own batches. They are taken on the consumer's thread, since many iterators work on no other.
@@ -89,33 +92,26 @@ impl Reader {
         layout: Option<&Layout>,
         finish: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        // `list(loader)` runs no bytecode that would look.
-        py.check_signals()?;
-        let batch = wait(py, |context| self.poll(py, context))?.transpose().map_err(|error| {
-            let failure = self.source.as_ref().and_then(|it| lock(py, &it.failure).take());
-            failure.unwrap_or_else(|| raised(error))
-        })?;
-        let Some(batch) = batch else { return Ok(None) };
-        let start = std::time::Instant::now();
-        let batch = match layout {
-            Some(layout) => layout.arrays(py, batch)?,
-            None => export_batch(batch, self.schema.bind(py))?,
+        let held = lock(py, &self.held).take();
+        let Some((batch, before)) = held.map_or_else(|| self.take(py), |it| Ok(Some(it)))? else {
+            return Ok(None);
         };
-        let batch = finish.map_or(Ok(batch.clone()), |finish| call(finish, (batch,)))?;
+        let start = Instant::now();
+        let convert = || {
+            let plain = match layout {
+                Some(layout) => layout.arrays(py, &batch)?,
+                None => export_batch(batch.clone(), self.schema.bind(py))?,
+            };
+            let finished = finish.map_or(Ok(plain.clone()), |finish| call(finish, (plain,)))?;
+            // A signal that has come meanwhile would be raised on return, and take the batch with it.
+            py.check_signals().map(|()| Some(finished))
+        };
+        let converted = convert();
+        if converted.is_err() {
+            *lock(py, &self.held) = Some((batch, before));
+        }
         lock(py, &self.loader).count_as_formatting(start.elapsed());
-        Ok(Some(batch))
-    }
-
-    fn epoch(&self, py: Python<'_>) -> u64 {
-        lock(py, &self.loader).epoch()
-    }
-
-    fn set_epoch(&self, py: Python<'_>, epoch: u64) {
-        lock(py, &self.loader).set_epoch(epoch);
-    }
-
-    fn rewind(&self, py: Python<'_>) {
-        lock(py, &self.loader).rewind();
+        converted
     }
 
     fn batches(&self, py: Python<'_>) -> Option<u64> {
@@ -123,12 +119,14 @@ impl Reader {
     }
 
     fn state(&self, py: Python<'_>) -> String {
-        lock(py, &self.loader).state().to_string()
+        let held = lock(py, &self.held).as_ref().map(|(_, before)| before.clone());
+        held.unwrap_or_else(|| lock(py, &self.loader).state()).to_string()
     }
 
     /// None if a thread is changing it, which in a forked child is for ever.
     fn state_if_free(&self) -> Option<String> {
-        self.loader.try_lock().ok().map(|loader| loader.state().to_string())
+        let held = self.held.try_lock().ok()?.as_ref().map(|(_, before)| before.clone());
+        Some(held.or_else(|| Some(self.loader.try_lock().ok()?.state()))?.to_string())
     }
 
     fn restore(&self, py: Python<'_>, state: &str) -> PyResult<()> {
@@ -170,8 +168,18 @@ impl Reader {
             schema: export_schema(py, &loader.schema())?.unbind(),
             loader: Local::new(loader.into()),
             source: source.map(Local::new),
+            held: None.into(),
             is_quick: settings.batch_size.is_some_and(|rows| rows <= QUICK_ROWS_MAX),
         })
+    }
+
+    fn take(&self, py: Python<'_>) -> PyResult<Option<(RecordBatch, LoaderState)>> {
+        let before = lock(py, &self.loader).state();
+        let batch = wait(py, |context| self.poll(py, context))?.transpose().map_err(|error| {
+            let failure = self.source.as_ref().and_then(|it| lock(py, &it.failure).take());
+            failure.unwrap_or_else(|| raised(error))
+        })?;
+        Ok(batch.map(|batch| (batch, before)))
     }
 
     fn poll(

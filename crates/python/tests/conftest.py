@@ -1,10 +1,14 @@
 import os
+import signal
 import subprocess
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import NEAP, ROWS, until
+
+# A shell's background job ignores Ctrl-C, and so would all that it starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -140,6 +140,21 @@ def test_any_iterable_of_batches_or_tables_is_a_source(numbers):
     assert list(neap.Loader(iter([]))) == []
 
 
+def test_a_source_that_drains_a_queue_loses_nothing_to_the_look_at_its_schema():
+    class Drain:
+        def __iter__(self):
+            while queue:
+                yield queue.pop(0)
+
+    queue = [pa.record_batch({"id": [it]}) for it in range(5)]
+    assert ids(neap.Loader(Drain())) == [0, 1, 2, 3, 4]
+
+
+def test_a_loop_that_counts_to_the_length_finishes_its_pass(numbers):
+    loader = neap.Loader(numbers, **SHUFFLE)
+    assert ids(islice(loader, len(loader))) != ids(islice(loader, len(loader)))
+
+
 def test_an_iterator_has_one_pass_and_keeps_its_own_exception():
     def blocks():
         yield pa.record_batch({"id": [1, 2]})

@@ -1,6 +1,7 @@
 import ctypes
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import cloudpickle
@@ -10,9 +11,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 from support import FORMATS, NEAP, ROWS, awkward, result, run, script, write
 
 import neap
+from neap import _pickling
 
 ALL = list(range(ROWS))
 # Otherwise workers would import this file, and all that it does.
@@ -50,6 +53,32 @@ def test_no_value_changes_on_the_way_through_a_format(batch_format):
     assert got.to_pylist() == table.to_pylist()
     for name in ["big", "huge", "tiny", "single", "text", "raw", "moment", "price"]:
         assert got[name].type == table[name].type
+
+
+def test_nested_types_come_back_from_numpy_unless_that_would_change_a_value():
+    noon = awkward()["moment"][0].as_py()
+    columns = {
+        "times": pa.array([[noon], None], pa.list_(pa.timestamp("us", "Europe/Paris"))),
+        "record": pa.array(
+            [{"a": 1, "b": 0.5}, None], pa.struct({"a": pa.int8(), "b": pa.float32()})
+        ),
+        "counts": pa.array([[("a", 1)], None], pa.map_(pa.string(), pa.int64())),
+    }
+    pq.write_table(pa.table(columns), "nested.parquet")
+    neap.map(lambda batch: batch, "nested.parquet", "out", batch_format="numpy", shards=1)
+    assert result().equals(pq.read_table("nested.parquet"))
+    finer = {"record": [{"a": 1, "b": 0.1}], "counts": [[("a", 0.5)]]}
+    neap.map(lambda batch: finer, "nested.parquet", "finer", batch_format="numpy", shards=1)
+    assert result("finer").to_pydict() == finer
+
+
+def test_an_interpreter_that_keeps_failing_is_replaced(numbers):
+    def poisoned(batch):
+        assert os.environ.setdefault("FIRST_ATTEMPT_HERE", os.environ["NEAP_ATTEMPT"]) != "1"
+        return {"id": [int(os.environ["NEAP_ATTEMPT"])]}
+
+    neap.map(poisoned, numbers, "out", shards=1, workers=1)
+    assert result()["id"].to_pylist() == [3]
 
 
 def test_results_may_have_any_form_and_any_number_of_rows(numbers):
@@ -215,9 +244,15 @@ def test_a_wrong_argument_is_named(numbers, options, kind, words):
 
 
 RESUMABLE = """
-    import dataclasses, os, neap
+    import dataclasses, functools, os, neap
     import helper
     WORDS = {"a", "b", "c", "d"}
+
+    TOKEN = "not for workers"
+
+    @functools.cache
+    def factor(by):
+        return by and factor(by - 1) + 1
 
     @dataclasses.dataclass
     class Scale:
@@ -227,7 +262,7 @@ RESUMABLE = """
             assert task != "2" or os.path.exists("mended"), "not mended"
             assert task not in {"x", "y", "z"} | WORDS
             open(f"ran-{task}", "a").write("x")
-            return {"id": helper.scale(batch["id"], self.by)}
+            return {"id": helper.scale(batch["id"], factor(self.by))}
 
     neap.map(Scale, "numbers", "out", shards=3, retries=0, workers=1, batch_format="numpy")
 """
@@ -237,6 +272,8 @@ def test_a_script_run_again_resumes_its_job_unless_the_code_has_changed(numbers)
     write("helper.py", "def scale(values, by):\n    import deep\n    return values * by * deep.ONE")
     write("deep/__init__.py", "ONE = 1")
     assert "not mended" in script(RESUMABLE, status=1).stderr
+    [shipped] = Path(".neap").glob("**/files/*.tar")
+    assert b"not mended" in shipped.read_bytes() and b"not for workers" not in shipped.read_bytes()
     write("deep/__init__.py", "ONE = 1.0")
     assert "overwrite=True" in script(RESUMABLE, status=1).stderr
     write("deep/__init__.py", "ONE = 1")
@@ -245,6 +282,21 @@ def test_a_script_run_again_resumes_its_job_unless_the_code_has_changed(numbers)
     assert "resumed" in script("\n    # A comment moves every line.\n" + RESUMABLE).stderr
     assert result()["id"].to_pylist() == [2 * it for it in ALL]
     assert [Path(f"ran-{task}").read_text() for task in range(3)] == ["x"] * 3
+
+
+def test_a_fingerprint_follows_the_code_and_its_values_alone():
+    def fingerprint(body, value=None, file="a.py"):
+        scope = {"__name__": "__main__", "__file__": file, "np": np, "value": value}
+        exec(compile(f"def f():\n {body}", file, "exec"), scope)
+        return _pickling.pack(scope["f"], {}, tempfile.mkdtemp(dir="."))
+
+    ones = fingerprint("return value", torch.ones(3))
+    assert ones == fingerprint("return value", torch.ones(3), "./b.py")
+    assert ones != fingerprint("return value", torch.zeros(3))
+    before = fingerprint("return np.polynomial")
+    assert np.polynomial and fingerprint("return np.polynomial") == before
+    guarded = fingerprint("try:\n  a()\n  b()\n except E: pass")
+    assert guarded != fingerprint("try:\n  a()\n except E: pass\n else: b()")
 
 
 def test_a_function_from_a_notebook_s_cell_shows_its_lines(numbers):

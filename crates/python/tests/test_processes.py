@@ -3,24 +3,48 @@
 import contextlib
 import os
 import signal
-import socket
-import subprocess
-import sys
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
+import pyarrow as pa
 import pytest
-from support import ROWS, script, write
+from support import ROWS, ids, script
 
 import neap
+from neap import _formats
 
 
 @pytest.fixture
-def silent_store(monkeypatch):
-    """An S3 endpoint that takes requests and never answers."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.settimeout(120)
+def store(numbers, monkeypatch):
+    """An S3 endpoint in this very process, with one file. `before` is called at each request."""
+    data = Path(f"{numbers}/0.parquet").read_bytes()
+    listing = (
+        f"<ListBucketResult><Contents><Key>data/0.parquet</Key><Size>{len(data)}</Size>"
+        "<LastModified>2030-01-01T00:00:00Z</LastModified><ETag>1</ETag></Contents></ListBucketResult>"
+    )
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.before()
+            body, headers = listing.encode(), {"ETag": "1"}
+            if wanted := self.headers["Range"]:
+                first, last = map(int, wanted.removeprefix("bytes=").split("-"))
+                body = data[first : last + 1]
+                headers["Content-Range"] = f"bytes {first}-{first + len(body) - 1}/{len(data)}"
+            self.send_response(206 if wanted else 200)
+            for name, value in {**headers, "Content-Length": len(body)}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def do_HEAD(self):
+            self.send_error(404)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.before = lambda: None
         settings = {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.getsockname()[1]}",
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.server_port}",
             "AWS_ALLOW_HTTP": "true",
             "AWS_ACCESS_KEY_ID": "key",
             "AWS_SECRET_ACCESS_KEY": "secret",
@@ -28,50 +52,54 @@ def silent_store(monkeypatch):
         }
         for name, value in settings.items():
             monkeypatch.setenv(name, value)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
+        server.shutdown()
 
 
-def test_ctrl_c_stops_a_loader_that_waits(silent_store, background):
-    write("waits.py", "import neap\nneap.Loader('s3://bucket/data/')")
-    process = background(sys.executable, "waits.py", stderr=subprocess.PIPE)
-    with silent_store.accept()[0]:
-        process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=20)[1].endswith("KeyboardInterrupt\n")
+@contextlib.contextmanager
+def interrupted_by(store):
+    """The store's next request sends Ctrl-C, and gets no answer until that has been raised."""
+    raised, first = threading.Event(), iter([True])
+
+    def interrupt():
+        if next(first, False):
+            os.kill(os.getpid(), signal.SIGINT)
+        raised.wait()
+
+    store.before = interrupt
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            yield
+    finally:
+        raised.set()
 
 
-def test_other_threads_run_while_it_waits(silent_store):
-    def refuse():
-        with silent_store.accept()[0] as connection:
-            connection.recv(65536)
-            connection.sendall(
-                b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
-            )
-
-    def serve():
-        with contextlib.suppress(OSError):
-            while True:
-                refuse()
-
-    threading.Thread(target=serve, daemon=True).start()
-    with pytest.raises((OSError, ValueError), match=r"403|[Dd]enied|credentials"):
+def test_it_waits_without_the_gil_and_goes_on_after_ctrl_c(store):
+    with interrupted_by(store):
         neap.Loader("s3://bucket/data/")
+    batches = iter(neap.Loader("s3://bucket/data/", schema_from=pa.schema({"id": pa.int64()})))
+    with interrupted_by(store):
+        next(batches)
+    assert ids(batches) == list(range(400))
 
 
-def test_ctrl_c_stops_an_endless_pass_that_runs_no_python_loop():
-    script(
-        """
-        import collections, itertools, signal, neap, pyarrow as pa
-        endless = itertools.repeat(pa.record_batch({"id": range(1000)}))
-        loader = neap.Loader(endless, shuffle_rows=5000)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
-        try:
-            collections.deque(loader, 0)
-        except KeyboardInterrupt:
-            raise SystemExit(7)
-    """,
-        status=7,
-    )
+def test_a_batch_whose_conversion_is_interrupted_is_not_lost(monkeypatch):
+    def interrupt_once(batch, batch_format):
+        if batch["id"][0].as_py() == 2 and not interrupts:
+            interrupts.append(True)
+            raise KeyboardInterrupt
+        return batch
+
+    interrupts = []
+    monkeypatch.setattr(_formats, "convert", interrupt_once)
+    loader = neap.Loader(iter([pa.table({"id": range(6)})]), 2, batch_format="pandas")
+    batches = iter(loader)
+    seen, state = ids([next(batches)]), loader.state_dict()
+    with pytest.raises(KeyboardInterrupt):
+        next(batches)
+    assert loader.state_dict() == state
+    assert seen + ids(batches) == list(range(6))
 
 
 @pytest.mark.parametrize(

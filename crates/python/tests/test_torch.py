@@ -71,6 +71,38 @@ def test_workers_share_an_iterable(numbers):
         assert ids(shared) == ids(alone)
 
 
+class Wrapper(IterableDataset):
+    def __init__(self, make):
+        self.make = make
+
+    def __iter__(self):
+        return iter(self.make(torch.utils.data.get_worker_info()))
+
+
+def test_rows_are_never_split_twice(numbers):
+    def read(dataset):
+        return sorted(ids(DataLoader(dataset, batch_size=None, num_workers=2)))
+
+    def own_half(worker):
+        return [
+            pq.read_table(numbers).slice(500 * worker.id, 500 + 3 * worker.id)
+            if worker
+            else pq.read_table(numbers)
+        ]
+
+    assert read(loader_of(neap.Loader(numbers))) == read(Wrapper(lambda _: loader_of())) == ALL
+    assert (
+        read(Wrapper(lambda it: loader_of(rank=it.id, world_size=2, split_by_worker=False))) == ALL
+    )
+    assert read(loader_of(Wrapper(own_half), split_by_worker=False)) == ALL
+    for doubtful in [
+        Wrapper(lambda it: loader_of(rank=it.id, world_size=2)),
+        loader_of(Wrapper(own_half)),
+    ]:
+        with pytest.raises(ValueError, match="pass split_by_worker"):
+            read(doubtful)
+
+
 def test_the_state_behind_workers_is_refused_until_it_is_known_again(numbers):
     loader = loader_of()
     next(iter(DataLoader(loader, batch_size=None, num_workers=2)))

@@ -95,12 +95,6 @@ impl Loader {
         self.has_ended = false;
     }
 
-    /// Goes back to the start of the epoch that it is in.
-    pub fn rewind(&mut self) {
-        self.go_to(Progress::start(self.progress.epoch, self.progress.now.world));
-        self.has_ended = false;
-    }
-
     /// How many batches this rank gets in a whole epoch, or since the world size changed within this one.
     ///
     /// It is known for a [`Dataset`](crate::Dataset) with a batch size or a shuffle.

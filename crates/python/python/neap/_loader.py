@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import dataclasses
 import importlib.util
 import json
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from multiprocessing.context import get_spawning_popen
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 from . import _options, _torch
 from ._board import Board, Start
 from ._options import BatchFormat, Even, Paths, Settings, TextOptions
 from ._passes import Pass, WorkerPass
+from ._sharing import Sharing
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -47,6 +47,8 @@ class Loader:
             need not wait until every file has been opened.
         memory: The most that the loader holds, in bytes or as in "2GiB". 512 MiB by default.
         threads: How many decode and shuffle. One for each core by default.
+        split_by_worker: Whether each worker of a `DataLoader` reads only its own part. It does by
+            default, and must be told where that is in doubt.
     """
 
     def __init__(
@@ -66,6 +68,7 @@ class Loader:
         schema_from: Paths | pa.Schema | None = None,
         memory: int | str | None = None,
         threads: int | None = None,
+        split_by_worker: bool | None = None,
     ) -> None:
         # A program that only runs jobs starts sooner without pyarrow.
         from . import _cursor, _formats, _sources
@@ -73,9 +76,6 @@ class Loader:
         self._format = _options.choice("batch_format", batch_format, _options.BATCH_FORMATS)
         if importlib.util.find_spec(self._format) is None:
             raise ImportError(f"this batch format needs {self._format}: pip install {self._format}")
-        self._rank = _options.whole_or_none("rank", rank)
-        self._world_size = _options.whole_or_none("world_size", world_size, 1)
-        self._even = None if even is None else _options.choice("even", even, get_args(Even))
         self._base = Settings(
             batch_size=_options.whole_or_none("batch_size", batch_size, 1),
             drop_last=_options.flag("drop_last", drop_last),
@@ -84,13 +84,16 @@ class Loader:
             memory=_options.size("memory", memory),
             threads=_options.whole_or_none("threads", threads, 1),
         )
-        self._distributed: tuple[int, int] | None = None
-        settings = self._settings()
-        source = _sources.source(inputs, columns, text, schema_from, settings.memory)
-        self._cursor = _cursor.Cursor(source, settings)
+        source = _sources.source(inputs, columns, text, schema_from, self._base.memory)
+        self._is_iterable = isinstance(source, _sources.BlockSource)
+        self._sharing = Sharing(rank, world_size, even, split_by_worker)
+        if isinstance(inputs, Loader):
+            self._sharing.leave_to_source()
+        elif _torch.is_dataset(inputs):
+            self._sharing.doubt = "its source is an IterableDataset, which may split by itself"
+        self._cursor = _cursor.Cursor(source, self._settings())
         _formats.check(self.schema, self._format)
 
-        self._is_iterable = isinstance(source, _sources.BlockSource)
         # Where a new pass starts. One that is left unfinished does not move the epoch on.
         self._start = Start(0)
         self._pass: Pass | None = None
@@ -205,26 +208,12 @@ class Loader:
             return type(self)
 
     def _settings(self) -> Settings:
-        # A spawned worker has no process group, and keeps what its parent saw.
-        self._distributed = _torch.ranks() or self._distributed
-        rank, size = self._distributed or (None, None)
-        size = self._world_size or size
-        rank = self._rank if self._rank is not None else 0 if size == 1 else rank
-        if (rank is None) != (size is None):
-            raise ValueError("give both rank and world_size, or set up torch.distributed first")
-        has_steps = self._base.batch_size or self._base.shuffle_rows
-        even = self._even or ("pad" if self._distributed and has_steps else "off")
-        settings = dataclasses.replace(self._base, rank=rank or 0, world_size=size or 1, even=even)
-        if worker := _torch.worker():
-            part = (
-                (0, 1) if getattr(self, "_is_iterable", True) else (worker.number, worker.workers)
-            )
-            threads = settings.threads or max(1, (os.cpu_count() or 1) // worker.workers)
-            return dataclasses.replace(settings, part=part, threads=threads)
-        return settings
+        return self._sharing.applied_to(self._base, has_parts=not self._is_iterable)
 
     def _begin(self, batch_format: str) -> Pass:
         worker = _torch.worker()
+        if not worker and self._pass and self._pass.is_running and self._pass.has_given_all():
+            self._pass.finish()
         self._catch_up()
         start = self._start
         if worker and self._board:
@@ -237,7 +226,7 @@ class Loader:
         state = self._state_of(start)
         self._cursor.reopen(self._settings(), state)
         if worker:
-            turns = (worker.number, worker.workers) if self._is_iterable else (0, 1)
+            turns = self._sharing.part() if self._is_iterable else (0, 1)
             self._pass = WorkerPass(self._cursor, batch_format, turns, json.loads(state))
         else:
             self._pass = Pass(self._cursor, batch_format)
@@ -274,7 +263,7 @@ class Loader:
 
     def _prepare_copies(self, with_board: bool = True) -> None:
         """Comes before a fork or a pickling, either of which may make a worker."""
-        self._distributed = _torch.ranks() or self._distributed
+        self._sharing.note_ranks()
         if with_board and _torch.is_loaded() and not _torch.worker():
             self._catch_up()
             if not self._own_board():

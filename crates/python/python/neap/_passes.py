@@ -28,7 +28,7 @@ class Pass:
                 self._take = self._take_anew
             raise
         if batch is None:
-            self._finish()
+            self.finish()
             raise StopIteration
         self.has_moved = True
         return batch
@@ -36,6 +36,14 @@ class Pass:
     def state(self) -> dict[str, Any]:
         state: dict[str, Any] = json.loads(self._cursor.state())
         return state
+
+    def has_given_all(self) -> bool:
+        """A loop that counts to the loader's length never asks for the end."""
+        batches, rows = self._cursor.reader().batches(), self.state()["now"]["rows"]
+        size = self._cursor.settings.batch_size
+        return (
+            self.has_moved and batches is not None and size is not None and rows >= batches * size
+        )
 
     def abandon(self) -> None:
         if self.is_running:
@@ -45,7 +53,7 @@ class Pass:
         if self.is_running:
             self._take = self._take_anew
 
-    def _finish(self) -> None:
+    def finish(self) -> None:
         self.is_running, self.has_finished, self._take = False, True, lambda: None
 
     def _take_anew(self) -> Any:
@@ -76,7 +84,7 @@ class WorkerPass(Pass):
     def state(self) -> dict[str, Any]:
         return {**self._last, "turn": self._turn}
 
-    def _finish(self) -> None:
+    def finish(self) -> None:
         """Its state stays at this epoch's end, as the other workers may be far from theirs."""
         self.has_finished, self._take = True, lambda: None
 

@@ -9,11 +9,13 @@ from __future__ import annotations
 import ast
 import contextlib
 import dis
+import functools
 import hashlib
 import importlib.util
 import io
 import linecache
 import marshal
+import operator
 import os
 import pickle
 import shutil
@@ -29,6 +31,12 @@ import cloudpickle
 
 # More than this is no one's own code.
 MODULE_FILES_MAX = 2000
+CODE_PARTS = ["argcount", "posonlyargcount", "kwonlyargcount", "code", "consts", "exceptiontable"]
+CODE_PARTS += ["names", "varnames", "freevars", "cellvars"]
+CACHED = type(functools.cache(print))
+# What cloudpickle notes of where a function or a class was made, and of what had been imported.
+MODULE_KEYS = {"__file__", "__name__", "__package__", "__path__"}
+INCIDENTAL_KEYS = ("__firstlineno__", "_cloudpickle_submodules")
 
 
 def pack(function: Any, arguments: dict[str, Any], folder: str) -> str:
@@ -53,7 +61,7 @@ def pack(function: Any, arguments: dict[str, Any], folder: str) -> str:
         "modules": modules,
         "path": [os.path.abspath(it) for it in sys.path if not _is_installed(it)],
         # A traceback shows these lines, which for a notebook's cell are in no file.
-        "sources": {name: linecache.getlines(name) for name in sorted(survey.files)},
+        "sources": {file: _source(file, numbers) for file, numbers in survey.lines.items()},
     }
     with open(os.path.join(folder, "callable.pickle"), "wb") as file:
         pickle.dump(header, file, protocol=5)
@@ -61,21 +69,36 @@ def pack(function: Any, arguments: dict[str, Any], folder: str) -> str:
     return survey.digest.hexdigest()
 
 
+class Cache:
+    """Unpickles as the decorator that made a cached function."""
+
+    def __init__(self, function: Any) -> None:
+        self._parameters = function.cache_parameters()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.lru_cache, (self._parameters["maxsize"], self._parameters["typed"])
+
+
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         # cloudpickle drops the name of the file, without which a traceback has no lines.
         if isinstance(value, CodeType):
             return marshal.loads, (marshal.dumps(value),)
+        # It is pickled by name, which a worker cannot look up in a script or a function.
+        if isinstance(value, CACHED) and (
+            value.__module__ == "__main__" or "<locals>" in getattr(value, "__qualname__", "")
+        ):
+            return operator.call, (Cache(value), value.__wrapped__)
         return super().reducer_override(value)
 
 
-class Survey(cloudpickle.Pickler):  # type: ignore[misc]
+class Survey(Pickler):
     """Hashes what a pickle holds, less what changes from run to run, and notes what it imports."""
 
     def __init__(self, parent: Survey | None = None) -> None:
         self.digest = hashlib.sha256()
         self.names: set[str] = parent.names if parent else set()
-        self.files: set[str] = parent.files if parent else set()
+        self.lines: dict[str, set[int]] = parent.lines if parent else {}
         # Objects in a set may lead back to it.
         self._open_sets: set[int] = parent._open_sets if parent else set()
         super().__init__(SimpleNamespace(write=self.digest.update), protocol=5)
@@ -88,10 +111,19 @@ class Survey(cloudpickle.Pickler):  # type: ignore[misc]
             )
             return 0 if is_made_up else int.from_bytes(b"s" + value.encode(errors="surrogatepass"))
         if isinstance(value, CodeType):
-            self.files.add(value.co_filename)
+            numbers = [it for *_, it in value.co_lines() if it] or [0]
+            self.lines.setdefault(value.co_filename, set()).update(
+                range(min(numbers), max(numbers) + 1)
+            )
             self.names.update(_imports_of(value))
-            shape = (value.co_argcount, value.co_kwonlyargcount, value.co_flags & 0xFFFF)
-            return [value.co_code, value.co_consts, value.co_names, value.co_varnames, shape]
+            return [getattr(value, f"co_{name}") for name in CODE_PARTS] + [value.co_flags & 0xFFFF]
+        if type(value) is dict and "__name__" in value and value.keys() <= MODULE_KEYS:
+            return [value["__name__"]]
+        if type(value) is dict and any(key in value for key in INCIDENTAL_KEYS):
+            return {key: it for key, it in value.items() if key not in INCIDENTAL_KEYS}
+        if isinstance(value, getattr(sys.modules.get("torch"), "TypedStorage", ())):
+            # torch would write its address too.
+            return [str(value.dtype), _digest_of_storage(value)]
         if type(value) in (set, frozenset):
             return self._unordered(value)
         if isinstance(value, ModuleType):
@@ -114,6 +146,17 @@ class Survey(cloudpickle.Pickler):  # type: ignore[misc]
         survey = Survey(self)
         survey.dump(item)
         return survey.digest.digest()
+
+
+def _digest_of_storage(storage: Any) -> bytes:
+    torch = sys.modules["torch"]
+    data = torch.empty(0, dtype=torch.uint8).set_(storage._untyped_storage.cpu())
+    return hashlib.sha256(data.numpy()).digest()
+
+
+def _source(file: str, numbers: set[int]) -> list[str]:
+    """The rest of a script is none of the workers' business, and may hold secrets."""
+    return [line if at in numbers else "\n" for at, line in enumerate(linecache.getlines(file), 1)]
 
 
 def _imports_of(code: CodeType) -> Iterator[str]:

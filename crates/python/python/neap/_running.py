@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +16,9 @@ from ._job import Job, Status
 from ._options import BatchFormat, Paths, StrPath
 
 Work = Callable[..., Any] | StrPath | Sequence[str]
+# Its path would start from the list's temporary file.
+INCLUDE = re.compile(r"^(?:-r|--requirement)[ =]*((?!.*://).+)$", re.MULTILINE)
+
 Workers = int | tuple[int, int]
 
 
@@ -118,7 +122,8 @@ def _start(
         if isinstance(requirements, (list, tuple)):
             options["requirements"] = os.path.join(folder, "requirements.txt")
             with open(options["requirements"], "w", encoding="utf-8") as file:
-                file.write("\n".join(_options.words("requirements", requirements)))
+                lines = "\n".join(_options.words("requirements", requirements))
+                file.write(INCLUDE.sub(lambda it: f"-r {os.path.abspath(it[1])}", lines))
         arguments = options.pop("args", None) if callable(work) else None
         flags = _flags.spell(options)
         what = _pickled(work, arguments, folder) if callable(work) else _named(work)

@@ -65,21 +65,21 @@ class BlockSource:
     def __init__(self, blocks: Any, columns: list[str], schema: pa.Schema | None) -> None:
         self._blocks, self._columns = blocks, columns
         self._is_once, self._is_used = isinstance(blocks, Iterator) or _is_reader(blocks), False
-        self._peeked: list[pa.RecordBatch] = []
-        self._rest: Iterator[pa.RecordBatch] | None = None
+        # The pass that was begun to learn the schema, and the process that began it.
+        self._begun: tuple[int, Iterator[pa.RecordBatch]] | None = None
         if schema is None:
             schema = getattr(blocks, "schema", None)
         if not isinstance(schema, pa.Schema):
-            self._rest = _batches(blocks)
-            self._peeked = list(itertools.islice(self._rest, 1))
-            schema = (
-                self._peeked[0].schema
-                if self._peeked
-                else pa.schema([(it, pa.null()) for it in columns])
-            )
-            if not self._is_once:
-                self._peeked, self._rest = [], None
+            rest = _batches(blocks)
+            first = list(itertools.islice(rest, 1))
+            schema = first[0].schema if first else pa.schema([(it, pa.null()) for it in columns])
+            self._begun = os.getpid(), itertools.chain(first, rest)
         self._schema = select(schema, columns)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._is_once:
+            raise TypeError("a loader whose source is an iterator cannot be copied: give a list")
+        return {**vars(self), "_begun": None}
 
     def reader(self, settings: Settings) -> _native.Reader:
         return _native.Reader.of_blocks(self._pass(), self._schema, settings)
@@ -90,9 +90,10 @@ class BlockSource:
                 "the loader's source is an iterator, which has been read: for more than one pass, "
                 "give a list, or an object whose __iter__ starts again"
             )
-        self._is_used = True
-        peeked, self._peeked = self._peeked, []
-        for batch in itertools.chain(peeked, self._rest or _batches(self._blocks)):
+        begun, self._begun, self._is_used = self._begun, None, True
+        # A forked child starts afresh if it can, since an open file would be shared.
+        is_own = begun is not None and (self._is_once or begun[0] == os.getpid())
+        for batch in begun[1] if begun and is_own else _batches(self._blocks):
             names = [name for name in self._columns if name in batch.schema.names]
             yield batch.select(names) if self._columns else batch
 

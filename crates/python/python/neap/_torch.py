@@ -25,6 +25,10 @@ def register(dataset: type) -> None:
         base.register(dataset)
 
 
+def is_dataset(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch.utils.data"), "IterableDataset", ()))
+
+
 def worker() -> Worker | None:
     find = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
     info = find() if find else None

@@ -41,14 +41,18 @@ pub(super) fn interpreter(
     recipe.ensure().map_err(|why| format!("cannot build the stage's requirements: {why}"))
 }
 
-/// Requirements that name local files are the same only while those are.
+/// Requirements that name local files belong to one folder, and to one version of its shipped files.
 fn name(context: &StageContext, call: &PythonCall, requirements: &str) -> String {
-    let is_local = |line: &str| {
-        let starts = [".", "/", "-e", "--editable", "-c", "--constraint"];
-        starts.iter().any(|it| line.trim_start().starts_with(it)) || line.contains("file:")
+    let is_local = |word: &str| {
+        let is_path = word.starts_with('.') || (word.contains('/') && !word.contains("://"));
+        let takes_path = ["-c", "-e", "-f", "--constraint", "--editable", "--find-links"];
+        is_path
+            || word.contains("file:")
+            || word.ends_with(".whl")
+            || takes_path.iter().any(|it| word.starts_with(it))
     };
-    let files = context.files.as_ref().map_or(&context.folder, |files| &files.hash);
-    let files = requirements.lines().any(is_local).then_some(files);
+    let files = (&context.folder, context.files.as_ref().map(|files| &files.hash));
+    let files = requirements.split_whitespace().any(is_local).then_some(files);
     let key =
         serde_json::json!([call.version, env::consts::ARCH, packages(call), requirements, files]);
     Sha256::digest(key.to_string()).iter().take(16).map(|byte| format!("{byte:02x}")).collect()

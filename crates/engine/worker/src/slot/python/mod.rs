@@ -43,6 +43,8 @@ pub(super) struct Python<'a> {
     lifeline: &'a Lifeline,
     /// Has the callable loaded. There is none before the first task, and after a crash.
     interpreter: Option<Interpreter>,
+    /// Whether its last attempt failed.
+    has_failed: bool,
 }
 
 impl<'a> Python<'a> {
@@ -52,7 +54,7 @@ impl<'a> Python<'a> {
         folder: &'a Path,
         lifeline: &'a Lifeline,
     ) -> Self {
-        Self { context, call, folder, lifeline, interpreter: None }
+        Self { context, call, folder, lifeline, interpreter: None, has_failed: false }
     }
 
     /// Runs a task with no input.
@@ -108,9 +110,11 @@ impl<'a> Python<'a> {
         // What fails to load may be half imported, so the next attempt starts afresh.
         interpreter.ask(Order::Task, task.as_bytes(), |_| Ok(())).map_err(Fault::into_cause)?;
         let outcome = work(&mut interpreter);
-        if !matches!(outcome, Err(Fault::Fatal(_))) {
-            self.interpreter = Some(interpreter);
-        }
+        // Some errors stick to a process, as CUDA's do, so it gets no third chance in a row.
+        let is_spent =
+            matches!(outcome, Err(Fault::Fatal(_))) || (outcome.is_err() && self.has_failed);
+        self.has_failed = outcome.is_err() && !is_spent;
+        self.interpreter = (!is_spent).then_some(interpreter);
         outcome.map_err(Fault::into_cause)
     }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -78,19 +79,41 @@ def _column(name: str, values: Any, was: pa.DataType | None, batch_format: str) 
         return pa.nulls(0)
     if was is not None and array.type != was and _was_lost(array.type, was, batch_format):
         with contextlib.suppress(*CONVERSION_ERRORS):
-            return array.cast(was)
+            restored = array.cast(was)
+            if not _may_round(was) or restored.cast(array.type).equals(array):
+                return restored
     return array
 
 
 def _was_lost(now: pa.DataType, was: pa.DataType, batch_format: str) -> bool:
     """Whether the trip through the format explains the change, and not the function."""
-    if types.is_timestamp(now) and types.is_timestamp(was):
+    if types.is_timestamp(now) and (types.is_timestamp(was) or types.is_date64(was)):
         return batch_format == "numpy" and now.tz is None
-    if types.is_large_list(now) and types.is_list(was):
+    if all(types.is_list(it) or types.is_large_list(it) for it in (now, was)) or all(
+        map(types.is_fixed_size_list, (now, was))
+    ):
         items = (now.value_type, was.value_type)
         return items[0] == items[1] or _was_lost(*items, batch_format)
+    if types.is_struct(now) and types.is_struct(was):
+        # numpy holds them as dicts of plain numbers.
+        return (
+            batch_format == "numpy"
+            and [it.name for it in now] == [it.name for it in was]
+            and all(_family(a.type) == _family(b.type) for a, b in zip(now, was, strict=True))
+        )
     is_alike = (types.is_decimal, types.is_time, TEXT.__contains__, BYTES.__contains__)
     return any(is_kind(now) and is_kind(was) for is_kind in is_alike)
+
+
+def _family(kind: pa.DataType) -> Any:
+    families = (types.is_integer, types.is_floating, types.is_timestamp, TEXT.__contains__)
+    return next((is_kind.__name__ for is_kind in families if is_kind(kind)), kind)
+
+
+def _may_round(kind: pa.DataType) -> bool:
+    """Whether a cast to it can change a value and not say so."""
+    children = [kind.field(at).type for at in range(kind.num_fields)]
+    return bool(types.is_struct(kind) or types.is_date64(kind) or any(map(_may_round, children)))
 
 
 def _array(values: Any, was: pa.DataType | None) -> Any:
@@ -113,13 +136,36 @@ def _objects(values: Any, was: pa.DataType | None) -> pa.Array:
     first = next((item for item in items if item is not None), None)
     if hasattr(first, "ndim"):
         items = [_plain_item(item) for item in items]
+    if was is not None and types.is_map(was):
+        with contextlib.suppress(*CONVERSION_ERRORS):
+            return _maps(items, was)
     try:
-        return pa.array(items, was if was is not None and types.is_map(was) else None)
+        return pa.array(items)
     except CONVERSION_ERRORS:
-        # Inference knows no maps, and no integers past 63 bits.
-        if was is None or not (types.is_nested(was) or types.is_uint64(was)):
+        # Inference knows no maps, and no integers past 63 bits. A given type may cut values.
+        if was is None or (forced := pa.array(items, was)).to_pylist() != _as_lists(items):
             raise
-        return pa.array(items, None if types.is_map(was) else was)
+        return forced
+
+
+def _maps(rows: list[Any], was: pa.MapType) -> pa.Array:
+    pairs = [
+        list(it.items() if isinstance(it, Mapping) else [] if it is None else it) for it in rows
+    ]
+    keys, values = ([pair[at] for row in pairs for pair in row] for at in (0, 1))
+    if not keys:
+        return pa.array(rows, was)
+    offsets = [0, *itertools.accumulate(map(len, pairs))]
+    nulls = pa.array([it is None for it in rows])
+    return pa.MapArray.from_arrays(
+        offsets, pa.array(keys), _objects(values, was.item_type), mask=nulls
+    )
+
+
+def _as_lists(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_lists(it) for it in value]
+    return _as_lists(value.tolist()) if hasattr(value, "tolist") else value
 
 
 def _plain_item(item: Any) -> Any:
