@@ -123,7 +123,7 @@ class Survey(Pickler):
             return {key: it for key, it in value.items() if key not in INCIDENTAL_KEYS}
         if isinstance(value, getattr(sys.modules.get("torch"), "TypedStorage", ())):
             # torch would write its address too.
-            return [str(value.dtype), _digest_of_storage(value)]
+            return _digest_of_storage(value)
         if type(value) in (set, frozenset):
             return self._unordered(value)
         if isinstance(value, ModuleType):
@@ -148,10 +148,10 @@ class Survey(Pickler):
         return survey.digest.digest()
 
 
-def _digest_of_storage(storage: Any) -> bytes:
+def _digest_of_storage(storage: Any) -> list[str | bytes]:
     torch = sys.modules["torch"]
     data = torch.empty(0, dtype=torch.uint8).set_(storage._untyped_storage.cpu())
-    return hashlib.sha256(data.numpy()).digest()
+    return [str(storage.dtype), hashlib.sha256(data.numpy()).digest()]
 
 
 def _source(file: str, numbers: set[int]) -> list[str]:
