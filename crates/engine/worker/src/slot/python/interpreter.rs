@@ -165,6 +165,7 @@ impl Link {
     }
 
     /// Says how the process ended, if it does so soon.
+    #[allow(clippy::disallowed_methods, reason = "processes end in real time")]
     fn hang_up(&mut self) -> Option<ExitStatus> {
         let (_, deadline) = (self.socket.shutdown(Shutdown::Both), Instant::now() + EXIT_GRACE);
         while self.is_alive() && Instant::now() < deadline {
