@@ -41,7 +41,7 @@ def test_the_embedding_job_survives_a_killed_worker(background, project, monkeyp
     os.kill(workers_under(job.pid)[0], signal.SIGKILL)
     assert not os.path.exists("out/_SUCCESS")
     assert job.wait() == 0, job.stderr.read()
-    assert "signal 9" in run(NEAP, "fleet", "list", "--all").stdout
+    assert "its machine is gone" in run(NEAP, "fleet", "list", "--all").stdout
 
     got, embedder = result(), runpy.run_path("embed.py")["Embedder"]()
     assert got.select(["id", "text"]).equals(texts)
