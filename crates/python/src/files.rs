@@ -14,6 +14,9 @@ use crate::{exchange::import_schema, local::Local, raised, waiting::wait};
 #[pyclass(frozen, module = "neap._native")]
 pub(crate) struct Files {
     opened: Local<Opened>,
+    /// Says that rows may be missing.
+    #[pyo3(get)]
+    doubt: Option<String>,
     /// Connections to a store live on it.
     _runtime: Local<Background>,
 }
@@ -47,7 +50,8 @@ impl Files {
         let _runtime = Local::new(Background(Some(runtime)));
         let opened = wait(py, |context| Ok(opening.poll_unpin(context)))?;
         let opened = opened.map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
-        Ok(Self { opened: Local::new(opened.map_err(raised)?), _runtime })
+        let (opened, doubt) = opened.map_err(raised)?;
+        Ok(Self { opened: Local::new(opened), doubt, _runtime })
     }
 }
 
@@ -61,16 +65,18 @@ impl Files {
 }
 
 impl Request {
-    async fn open(self, schema: Option<SchemaRef>) -> neap_data::Result<Opened> {
+    async fn open(self, schema: Option<SchemaRef>) -> neap_data::Result<(Opened, Option<String>)> {
         let listing = self.list(&self.inputs).await?;
-        Ok(match schema {
+        let doubt = listing.check_complete().err().map(|it| it.to_string());
+        let opened = match schema {
             Some(schema) => Opened::Listing(listing, schema),
             None if self.schema_from.is_empty() => Opened::Dataset(self.dataset(listing).await?),
             None => {
                 let sample = self.dataset(self.list(&self.schema_from).await?).await?;
                 Opened::Listing(listing, sample.schema())
             }
-        })
+        };
+        Ok((opened, doubt))
     }
 
     async fn list(&self, inputs: &[String]) -> neap_data::Result<Listing> {

@@ -224,7 +224,7 @@ def test_a_column_that_the_format_cannot_hold_is_named():
         ({"inputs": "nowhere"}, neap.Refused, "nowhere"),
         ({"inputs": []}, ValueError, "inputs is empty"),
         ({"out": None}, TypeError, "out must be text"),
-        ({"workers": (3, 1)}, ValueError, "workers.*minimum is above"),
+        ({"workers": (3, 1)}, ValueError, r"workers.*write \(1, 3\)"),
         ({"batch_size": 0}, ValueError, "batch_size must be at least 1"),
         ({"batch_format": "csv"}, ValueError, "batch_format must be one of"),
         ({"timeout": "soon"}, ValueError, "timeout"),
@@ -369,3 +369,42 @@ def test_the_command_and_job_files_call_a_file_s_function(numbers):
 )
 def test_a_file_that_does_not_load_says_why(numbers, source, words):
     assert words in str(failure(write("f.py", source) + ":main"))
+
+
+def test_a_cause_points_past_compiled_libraries_and_is_given_once(numbers):
+    def misspelt(batch):
+        return batch["nope"]
+
+    message = str(failure(misspelt))
+    assert message.splitlines()[0].endswith(", in misspelt)")
+    assert message.count("the function raised") == 1
+
+
+def test_a_failed_job_s_output_is_not_taken_for_whole(numbers):
+    failure(lambda it: None if it["id"][0].as_py() else it, shards=2, workers=1)
+    with pytest.warns(UserWarning, match="rows may be missing") as caught:
+        neap.Loader("out")
+    assert caught[0].filename == __file__
+    assert "rows may be missing" in run(NEAP, "data", "info", "out").stderr
+    with pytest.raises(neap.Refused, match="rows may be missing"):
+        neap.map(lambda it: it, "out", "next")
+    assert 0 < neap.map(lambda it: it, "out/*.parquet", "next").rows["written"] < ROWS
+
+
+def test_a_value_that_would_not_be_published_is_not_dropped_in_silence():
+    with pytest.raises(neap.JobFailed, match=r"save the value in the folder \$NEAP_OUTPUT"):
+        neap.run(lambda: {"a": [1]}, count=1, out="out", retries=0)
+    assert neap.run(lambda: 1, count=1).state == "succeeded"
+    neap.run(lambda: Path(os.environ["NEAP_OUTPUT"], "a").write_text("x"), count=1, out="kept")
+    assert Path("kept/a").read_text() == "x"
+
+
+def test_a_setting_that_stays_behind_gets_a_warning(numbers):
+    write("config.py", "RATE = 1\nSAME = 'a'\nCALLS = 0\nCALLS += 1\n")
+    said = script("""
+        import config, neap
+        config.RATE = 5
+        neap.map(lambda _: {"rate": [config.RATE]}, "numbers", "out", progress=False)
+    """).stderr
+    assert "script.py:4: UserWarning: config.RATE has another value" in said
+    assert said.count("UserWarning") == 1

@@ -8,6 +8,7 @@ use object_store::path::Path as StorePath;
 use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
 
 use super::object::Store;
+use super::outputs::Outputs;
 use super::{Location, Object, Partition, Stores};
 use crate::{Error, Result, TextOptions};
 
@@ -16,6 +17,8 @@ use crate::{Error, Result, TextOptions};
 pub struct Listing {
     objects: Vec<Object>,
     partitions: Vec<Partition>,
+    /// The first input that holds an unfinished output.
+    unfinished: Option<String>,
     pub(crate) stores: Stores,
     pub(crate) text: TextOptions,
 }
@@ -32,6 +35,7 @@ impl Listing {
         let mut listing = Self {
             objects: Vec::new(),
             partitions: Vec::new(),
+            unfinished: None,
             stores: Stores::default(),
             text: TextOptions::default(),
         };
@@ -40,7 +44,12 @@ impl Listing {
             if input.local_root.is_none() && store.bucket.is_none() {
                 listing.stores.add(&store.url, store.client.clone())?;
             }
-            let mut files = files_of(input, &store).await.map_err(|error| error.at(input))?;
+            let mut outputs = Outputs::default();
+            let files = files_of(input, &store, &mut outputs).await;
+            let mut files = files.map_err(|error| error.at(input))?;
+            if input.pattern.is_empty() && outputs.lack_rows(files.iter().map(|it| &it.location)) {
+                listing.unfinished.get_or_insert_with(|| input.to_string());
+            }
             files.sort_by(|a, b| a.location.cmp(&b.location));
             listing.objects.extend(files.iter().map(|meta| store.object(meta)));
             let partition =
@@ -61,17 +70,29 @@ impl Listing {
         &self.objects
     }
 
+    /// Refuses a folder that holds the output of a Neap job which has not finished. A glob or a
+    /// file's own name asks for what is there, and passes.
+    pub fn check_complete(&self) -> Result<()> {
+        let problem = "rows may be missing, since the job that writes there has left no _SUCCESS; \
+            finish that job, or take what is there with a glob such as `**/*.parquet`";
+        self.unfinished.iter().try_for_each(|input| Err(Error::refused(problem).at(input)))
+    }
+
     /// The `key=value` folders of each of the files.
     pub(crate) fn partitions(&self) -> &[Partition] {
         &self.partitions
     }
 }
 
-async fn files_of(input: &Location, store: &Store) -> Result<Vec<ObjectMeta>> {
+async fn files_of(
+    input: &Location,
+    store: &Store,
+    outputs: &mut Outputs,
+) -> Result<Vec<ObjectMeta>> {
     let files = match &input.local_root {
-        None => list_remote(input, store).await?,
+        None => list_remote(input, store, outputs).await?,
         Some(root) => match root.metadata() {
-            Ok(found) if found.is_dir() => walk_local(input, store).await?,
+            Ok(found) if found.is_dir() => walk_local(input, store, outputs).await?,
             _ if !input.pattern.is_empty() => Vec::new(),
             Ok(found) if found.is_file() => {
                 vec![store.client.head(&input.root).await.map_err(cannot_list)?]
@@ -101,7 +122,11 @@ async fn files_of(input: &Location, store: &Store) -> Result<Vec<ObjectMeta>> {
 }
 
 /// One flat listing, since every request to a remote store is slow.
-async fn list_remote(input: &Location, store: &Store) -> Result<Vec<ObjectMeta>> {
+async fn list_remote(
+    input: &Location,
+    store: &Store,
+    outputs: &mut Outputs,
+) -> Result<Vec<ObjectMeta>> {
     let explain = |cause| match &store.bucket {
         Some(bucket) => bucket.error(&cause),
         None => cannot_list(cause),
@@ -120,6 +145,7 @@ async fn list_remote(input: &Location, store: &Store) -> Result<Vec<ObjectMeta>>
     }
     let (mut found, mut files) = (store.client.list(Some(&input.root)), Vec::new());
     while let Some(file) = found.try_next().await.map_err(explain)? {
+        outputs.note_file(&file.location);
         if input.pattern.takes_file(&below_root(input, &file.location)) {
             files.push(file);
         }
@@ -147,12 +173,18 @@ fn drop_folder_markers(input: &Location, files: &mut Vec<ObjectMeta>) {
 
 /// Folder by folder, so that hidden and unmatched folders are never entered. Going deep first makes a
 /// loop of links fail soon.
-async fn walk_local(input: &Location, store: &Store) -> Result<Vec<ObjectMeta>> {
+async fn walk_local(
+    input: &Location,
+    store: &Store,
+    outputs: &mut Outputs,
+) -> Result<Vec<ObjectMeta>> {
     let mut files = Vec::new();
     let mut folders = vec![input.root.clone()];
     while let Some(folder) = folders.pop() {
         let found = store.client.list_with_delimiter(Some(&folder)).await.map_err(cannot_list)?;
         check_nothing_is_left_out(input, &folder, &found)?;
+        found.objects.iter().for_each(|file| outputs.note_file(&file.location));
+        found.common_prefixes.iter().for_each(|inner| outputs.note_folder(inner));
         let is_taken =
             |file: &ObjectMeta| input.pattern.takes_file(&below_root(input, &file.location));
         files.extend(found.objects.into_iter().filter(is_taken));

@@ -4,6 +4,7 @@ mod bucket;
 mod listing;
 mod location;
 mod object;
+mod outputs;
 mod partitions;
 mod paths;
 mod pattern;

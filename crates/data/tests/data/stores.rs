@@ -265,3 +265,26 @@ async fn an_object_that_was_replaced_is_an_error_even_at_the_same_size() {
         }
     }
 }
+
+#[tokio::test]
+async fn an_unfinished_output_is_told_in_a_folder_and_in_a_store() {
+    for (names, is_complete) in [
+        ("a.pq", true),
+        ("a.pq _neap/owner", false),
+        ("a.pq _neap/owner _SUCCESS", true),
+        ("x/a.pq x/_neap/owner _SUCCESS", false),
+        ("x/a.pq x/_neap/owner x/_SUCCESS", true),
+        ("xy/a.pq x/_neap/owner", true),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        for name in names.split(' ') {
+            put(folder.path(), name, "1");
+        }
+        let (_, remote) = Watched::with(names.split(' ').map(|it| (it.into(), vec![1]))).await;
+        assert_eq!(remote.check_complete().is_ok(), is_complete, "{names}");
+        for (input, passes) in [(".", is_complete), ("**/*.pq", true)] {
+            let local = Listing::of(&[Location::parse(input, folder.path()).unwrap()]).await;
+            assert_eq!(local.unwrap().check_complete().is_ok(), passes, "{input} of {names}");
+        }
+    }
+}

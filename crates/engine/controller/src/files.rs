@@ -80,6 +80,7 @@ impl DataPlane for Files {
     async fn plan(&self, source: &DataSource, slots: u64) -> Result<Plan, PlanError> {
         let listing =
             Listing::of(&locations(source)?).await?.with_text(TextOptions::of(&source.text)?);
+        listing.check_complete()?;
         let dataset = Dataset::builder().columns(&source.columns).open(listing).await?;
         source.format.parse::<Format>()?.check(&dataset.schema())?;
         let size = Size {

@@ -32,7 +32,9 @@ pub(super) fn run_job(global: &Global, args: &RunArgs) -> Result<GivenJob, Error
                 [] => Source::Count(args.count.unwrap_or(1)),
                 _ => data_source(&base, &[], &args.input)?,
             };
-            let stage = StageSpec::new("run", args.command.clone(), source);
+            // `neap submit --input` gives the job that `neap map` would.
+            let name = if matches!(source, Source::Count(_)) { "run" } else { "map" };
+            let stage = StageSpec::new(name, args.command.clone(), source);
             one_stage_job(&base, stage, args.out.as_deref(), &args.job)?
         }
     };

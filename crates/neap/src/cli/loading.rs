@@ -9,7 +9,10 @@ use std::{
 use futures::StreamExt;
 use neap_data::{Dataset, Listing, Loader, LoaderState, arrow::array::RecordBatch};
 
-use super::args::{DataArgs, LoaderArgs};
+use super::{
+    args::{DataArgs, LoaderArgs},
+    display::{printable, say},
+};
 use crate::{error::Error, paths};
 
 /// A state is a few hundred bytes, so a larger file is the wrong one.
@@ -18,7 +21,11 @@ const STATE_BYTES_MAX: u64 = 1 << 20;
 async fn list(inputs: &[String], args: &DataArgs) -> Result<Listing, Error> {
     let (text, locations) =
         (args.text.options()?, paths::inputs(&paths::current_folder()?, inputs)?);
-    Ok(Listing::of(&locations).await?.with_text(text))
+    let listing = Listing::of(&locations).await?;
+    if let Err(doubt) = listing.check_complete() {
+        say(format_args!("warning: {}", printable(&doubt.to_string())));
+    }
+    Ok(listing.with_text(text))
 }
 
 pub(super) async fn dataset(

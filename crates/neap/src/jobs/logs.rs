@@ -78,7 +78,7 @@ fn check_stage(job: &JobStatus, wanted: &str) -> Result<(), Error> {
     }
     let remedy = match closest(wanted, names.iter().copied()) {
         Some(meant) => format!(": did you mean `{meant}`?"),
-        None => format!(", but {}", names.join(", ")),
+        None => format!(": choose among {}", names.join(", ")),
     };
     Err(Error::refused(format!("job {} has no stage {wanted:?}{remedy}", job.job)))
 }

@@ -88,7 +88,10 @@ def _workers(name: str, value: Any) -> str:
         return _options.word(name, value) if isinstance(value, str) else _count(1)(name, value)
     if len(value) != 2:
         raise ValueError(f"{name} must be a number or a pair such as (0, 4), not {value!r}")
-    return "..".join(_count(0)(name, end) for end in value)
+    fewest, most = (_options.whole(name, end) for end in value)
+    if fewest > most:
+        raise ValueError(f"{name} must have the fewest first: write ({most}, {fewest})")
+    return f"{fewest}..{most}"
 
 
 def _pairs(name: str, value: Any) -> list[str]:

@@ -116,7 +116,8 @@ class Job:
         status = _status(document)
         if status.state == "succeeded":
             return status
-        error = JobFailed(f"job {status.job} ({status.name}) is {status.state}: {status.why}")
+        why = status.why.removeprefix("it was cancelled: ")
+        error = JobFailed(f"job {status.job} ({status.name}) is {status.state}: {why}")
         error.status = status
         for stage in [it for it in document["stages"] if it["failure"]][:1]:
             cause, error.stage = stage["failure"]["cause"], stage["name"]
@@ -127,6 +128,9 @@ class Job:
                     logs = self._logs(stage=error.stage, task=error.task, attempt=error.attempt)
                     error.log = "".join(it["text"] for it in logs) or error.log
             lines = error.log.splitlines()[-LOG_LINES_MAX:]
+            # A log ends with the cause, which the summary has already.
+            if lines and cause.endswith(lines[-1].removeprefix("neap: ")):
+                lines.pop()
             summary = f"job {status.job} ({status.name}) failed in stage `{error.stage}`, {cause}"
             error.args = ("\n  | ".join([summary, *lines]),)
         raise error

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -33,6 +35,14 @@ class Settings:
     world_size: int = 1
     even: str = "off"
     part: tuple[int, int] = (0, 1)
+
+
+def warn(message: str) -> None:
+    """Points at the line that called into this package."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, stacklevel=level)
 
 
 def wrong_type(name: str, wanted: str, value: object) -> TypeError:

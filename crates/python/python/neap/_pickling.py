@@ -7,6 +7,7 @@ gain keys.
 from __future__ import annotations
 
 import ast
+import collections
 import contextlib
 import dis
 import functools
@@ -28,6 +29,8 @@ from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
+
+from . import _options
 
 # More than this is no one's own code.
 MODULE_FILES_MAX = 2000
@@ -56,6 +59,11 @@ def pack(function: Any, arguments: dict[str, Any], folder: str) -> str:
         copy = Path(folder, "modules", name)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
+        for setting in _changed_settings(name, copy):
+            _options.warn(
+                f"{setting} has another value here than in {path}, which workers import afresh: "
+                "pass it in `args`, or reload the module if you have edited it"
+            )
         survey.digest.update(name.encode() + hashlib.sha256(copy.read_bytes()).digest())
     header = {
         "modules": modules,
@@ -205,6 +213,26 @@ def _imports_in(path: Path) -> list[str]:
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 names.append(node.module)
     return names
+
+
+def _changed_settings(file: str, path: Path) -> Iterator[str]:
+    """Public names that the file sets to a constant and nowhere else, and that now differ."""
+    name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    values = getattr(sys.modules.get(name), "__dict__", {})
+    with contextlib.suppress(SyntaxError, ValueError):
+        tree = ast.parse(path.read_bytes() if values else b"")
+        stores = collections.Counter(
+            it.id for it in ast.walk(tree) if isinstance(it, ast.Name) and type(it.ctx) is ast.Store
+        )
+        for node in tree.body:
+            match node:
+                case (
+                    ast.Assign(targets=[ast.Name(key)], value=ast.Constant(written))
+                    | ast.AnnAssign(target=ast.Name(key), value=ast.Constant(written))
+                ) if stores[key] == 1 and not key.startswith("_"):
+                    value = values.get(key, written)
+                    if type(value) is not type(written) or value != written:
+                        yield f"{name}.{key}"
 
 
 def _is_installed(path: str) -> bool:

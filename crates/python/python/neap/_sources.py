@@ -45,6 +45,8 @@ class FileSource:
         # A forked child has none of its parent's threads and connections.
         if self._opened is None or self._opened[0] != os.getpid():
             self._opened = os.getpid(), self._open()
+            if doubt := self._opened[1].doubt:
+                _options.warn(doubt)
         return _native.Reader.of_files(self._opened[1], settings)
 
     def _open(self) -> _native.Files:
@@ -126,9 +128,9 @@ def source(
     if not _is_arrow(inputs) and (
         isinstance(inputs, (bytes, Mapping)) or not isinstance(inputs, Iterable)
     ):
-        raise _options.wrong_type(
-            "inputs", "paths, URLs, or an iterable of Arrow batches or tables", inputs
-        )
+        wanted = "paths, URLs, or an iterable of Arrow batches or tables"
+        hint = ", such as its to_batches()" if hasattr(inputs, "to_batches") else ""
+        raise _options.wrong_type("inputs", wanted + hint, inputs)
     if text is not None or (schema_from is not None and schema is None):
         raise ValueError("Arrow batches take no `text`, and only a pyarrow.Schema as `schema_from`")
     return BlockSource(inputs, names, schema)

@@ -133,6 +133,7 @@ impl<'a> Python<'a> {
             "file": call.file(),
             "args": call.args.decode::<Value>().unwrap_or_default(),
             "batch_format": context.input.as_ref().map(|_| &call.batch_format),
+            "has_output": context.output.is_some(),
             "pickle": pickle.as_deref().map(Path::to_string_lossy),
             "version": call.version,
         });

@@ -17,6 +17,7 @@ from .loading import Unfit, load, require
 
 HEADER = struct.Struct("<cQ")
 MESSAGE_CHARACTERS_MAX = 1000
+CYTHON = (".pyx", ".pxi", ".pxd")
 OWN_FOLDER = os.path.dirname(__file__)
 
 
@@ -57,6 +58,7 @@ class Server:
         self._channel = channel
         self._function: Callable[..., Any]
         self._batch_format: str
+        self._has_output: bool
 
     def serve(self) -> None:
         orders = {b"T": self._begin, b"B": self._map, b"C": self._call}
@@ -74,16 +76,20 @@ class Server:
         task = json.loads(body)
         os.environ.update(task["variables"])
         if setup := task["setup"]:
-            self._batch_format = setup["batch_format"]
+            self._batch_format, self._has_output = setup["batch_format"], setup["has_output"]
             if self._batch_format:
                 require("pyarrow", self._batch_format)
             self._function = load(setup)
 
     def _call(self, _: bytearray) -> None:
         result = self._function()
-        if isinstance(result, Iterator):
-            for _ in result:
-                pass
+        answers = result if isinstance(result, Iterator) else [result]
+        has_answered = sum(it is not None for it in answers) > 0
+        if has_answered and self._has_output and not os.listdir(os.environ["NEAP_OUTPUT"]):
+            raise Unfit(
+                "the function returned a value and left no file, but a stage with no input "
+                "publishes only files: save the value in the folder $NEAP_OUTPUT"
+            )
 
     def _map(self, body: bytearray) -> None:
         import pyarrow as pa
@@ -119,7 +125,12 @@ def report(error: BaseException, doing: str) -> str:
     message = " ".join(str(details).split())[:MESSAGE_CHARACTERS_MAX]
     cause = f"{doing} raised {type(error).__name__}" + (f": {message}" if message else "")
     libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-    own = [frame for frame in details.stack if not frame.filename.startswith(libraries)]
+    # Cython's frames name files of the machine that built the library.
+    own = [
+        frame
+        for frame in details.stack
+        if not (frame.filename.startswith(libraries) or frame.filename.endswith(CYTHON))
+    ]
     for frame in (own or details.stack)[-1:]:
         cause += f" ({os.path.basename(frame.filename)}, line {frame.lineno}, in {frame.name})"
     if isinstance(error, ModuleNotFoundError):
