@@ -16,6 +16,8 @@ fn a_thousand_machines_take_at_most_ten_launch_calls_and_are_never_throttled() {
     wait_until("all are launched", || rig.ec2.counts().of("RunInstances") > 0);
     wait_until("all are on record", || rig.statuses() == ["allocated"; 1000]);
     controller.stop().ok();
+    // This waits for moto, which may still be busy with a listing that the controller left.
+    assert_eq!(rig.ec2.instances().len(), 1000);
     rig.neap("fleet purge", "").ok();
 
     let counts = rig.ec2.counts();

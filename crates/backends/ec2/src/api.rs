@@ -21,6 +21,7 @@ use crate::{
     region, tags,
 };
 
+const NO_MACHINE: &str = "i-00000000000000000";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Half of a fleet's deadline for a provider, which leaves time to wait for the rate limits.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -46,8 +47,10 @@ impl Api {
 
         let quotas = aws_sdk_servicequotas::Client::new(&config);
         let api = Self { client: Client::new(&config), quotas, region, rates: Rates::new() };
-        let probe = api.client.describe_instances().filters(tags::cluster_filter(cluster));
-        match api.read("DescribeInstances", || probe.clone().max_results(5).send()).await {
+        // It matches no machine, so it is as quick beside a large fleet as beside none.
+        let probe = api.client.describe_instances().filters(filter("instance-id", [NO_MACHINE]));
+        let probe = probe.filters(tags::cluster_filter(cluster));
+        match api.read("DescribeInstances", || probe.clone().send()).await {
             Ok(_) => Ok(api),
             Err(failure) => {
                 let own = access.own_endpoint();
