@@ -97,8 +97,11 @@ impl Process {
         let output = File::create(folder.path().join("output")).expect("cannot make moto's log");
         let catalogue = folder.path().join("images.json");
         fs::write(&catalogue, images::catalogue()).expect("cannot write moto's images");
+        fs::write(folder.path().join("sitecustomize.py"), include_str!("sitecustomize.py"))
+            .expect("cannot write moto's start-up script");
         let spawned = Command::new("moto_server")
             .args(["--host", "127.0.0.1", "--port", "0"])
+            .env("PYTHONPATH", folder.path())
             .env("MOTO_AMIS_PATH", catalogue)
             .env("MOTO_ENABLE_AMI_VALIDATION", "true")
             .env("MOTO_EC2_ENABLE_INSTANCE_TYPE_VALIDATION", "true")
