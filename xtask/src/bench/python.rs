@@ -15,8 +15,8 @@ use crate::{python, shell};
 
 /// Over the best peer, for each of the loader's data sets.
 const LOADER_TARGETS: [f64; 3] = [1.3, 1.0, 1.0];
-/// Of the example's sample, which alone would be over in seconds.
-const TEXT_COPIES: usize = 6;
+/// Of the example's sample, so that each of two cores gets a file.
+const TEXT_COPIES: usize = 2;
 
 pub(super) fn run(bench: &Bench) -> Result<()> {
     let python = python::install("python-bench", false, &[])?;
