@@ -51,8 +51,8 @@ fn shipped_files_and_logs_go_through_the_bucket(backend: Backend) {
     rig.neap("fleet list", "").ok();
     assert_eq!(writes(), before, "looking at a stopped cluster writes nothing");
     let names = rig.objects("artifacts").into_iter().map(|(name, _)| name);
-    // The dashboard keeps its charts there too, as JSON.
-    assert_eq!(names.filter(|name| !name.ends_with(".json")).count(), 2);
+    let is_chart = |name: &str| name.ends_with("history.json") || name.ends_with("/timeline.json");
+    assert_eq!(names.filter(|name| !is_chart(name)).count(), 2);
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod display;
 mod dry_run;
 mod embedded;
 mod forecast;
+mod heap;
 mod interrupts;
 mod job_flags;
 mod loading;
@@ -40,6 +41,10 @@ fn run(binary: Builder) -> ExitCode {
     }
     neap_data::internal::silence_caught_panics();
     logging::begin(global.log_format.as_deref() == Some("json") && !global.embedded);
+    // Any other command may lead. These read data on many threads, which must not wait for each other.
+    if !matches!(command, Command::Data(_) | Command::Worker(_) | Command::Slot { .. }) {
+        heap::keep_compact();
+    }
 
     let result = match command {
         Command::Map(args) => block_on(commands::job::map(&global, args)),

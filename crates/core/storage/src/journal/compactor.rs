@@ -88,9 +88,6 @@ async fn encode<S: State>(
 ) -> Result<Bytes, Cause> {
     let frames = contents.snapshot.iter().map(|snapshot| &snapshot.bytes).chain(&contents.records);
     let is_small = frames.map(Bytes::len).sum::<usize>() <= INLINE_BYTES_MAX;
-    let work = move || {
-        let payload = serde_json::to_vec(&rebuild::<S>(&log, &contents)?)?;
-        Ok(frame::encode::<S>(header, &payload))
-    };
+    let work = move || Ok(frame::encode_state(header, &rebuild::<S>(&log, &contents)?)?);
     if is_small { work() } else { tokio::task::spawn_blocking(work).await? }
 }

@@ -79,7 +79,20 @@ impl fmt::Display for Place<'_> {
 }
 
 pub(super) fn encode<S: State>(header: Header, payload: &[u8]) -> Bytes {
-    let mut frame = Vec::with_capacity(HEADER_BYTES + payload.len() + size_of::<u32>());
+    let mut frame = begin::<S>(header, payload.len());
+    frame.put_slice(payload);
+    finish(frame)
+}
+
+/// Writes straight into the frame, since a copy would be as large as the state.
+pub(super) fn encode_state<S: State>(header: Header, state: &S) -> serde_json::Result<Bytes> {
+    let mut frame = begin::<S>(header, 0);
+    serde_json::to_writer(&mut frame, state)?;
+    Ok(finish(frame))
+}
+
+fn begin<S: State>(header: Header, payload_bytes: usize) -> Vec<u8> {
+    let mut frame = Vec::with_capacity(HEADER_BYTES + payload_bytes + size_of::<u32>());
     frame.put_slice(MAGIC);
     frame.put_u16_le(FORMAT);
     frame.put_u16_le(S::FORMAT);
@@ -87,9 +100,12 @@ pub(super) fn encode<S: State>(header: Header, payload: &[u8]) -> Bytes {
     frame.put_u64_le(header.term.0);
     frame.put_u64_le(header.writer);
     frame.put_u64_le(header.version.0);
-    frame.put_slice(payload);
+    frame
+}
+
+fn finish(mut frame: Vec<u8>) -> Bytes {
     frame.put_u32_le(crc32fast::hash(&frame));
-    frame.into()
+    frame.into_boxed_slice().into()
 }
 
 pub(super) fn decode<'a, S: State>(

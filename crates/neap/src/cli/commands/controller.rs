@@ -9,7 +9,7 @@ use crate::{
         args::{ControllerArgs, ControllerCommand, Global},
         display::{awaited, print, print_json, say},
         interrupts::Interrupts,
-        service::{Service, serve_summons, share_arenas, successor},
+        service::{Service, serve_summons, successor},
     },
     cluster::Cluster,
     election::{self, RETRY_PAUSE, STANDBY_PATIENCE, leader, standby},
@@ -23,7 +23,6 @@ pub(in crate::cli) async fn controller(
     if let Some(ControllerCommand::StepDown) = args.command {
         return step_down(global).await;
     }
-    share_arenas();
     if let Some((request, offering)) = args.summoned.zip(args.offering) {
         return Box::pin(serve_summons(global, &request, offering.into())).await;
     }

@@ -1,6 +1,5 @@
 //! A controller that runs until it is told to stop: it stands by, leads, and stands by again.
 
-mod heap;
 mod standby;
 mod succession;
 mod summoned;
@@ -18,7 +17,6 @@ use crate::{
     port::Port,
     state::State,
 };
-pub(super) use heap::share_arenas;
 pub(super) use succession::successor;
 pub(super) use summoned::serve_summons;
 
