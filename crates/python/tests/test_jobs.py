@@ -158,3 +158,11 @@ def test_requirements_are_built_once_for_each_text(numbers, project, monkeypatch
 
     with pytest.raises(neap.JobFailed, match=r"(?s)cannot build the stage's requirements.*rare==3"):
         neap.map(report, numbers, "d", requirements=["--find-links wheels", "rare==3"], retries=0)
+
+
+def test_a_rust_function_is_asked_for_by_name(numbers):
+    triple = neap.RustFunction("triple")
+    (stage,) = neap.map(triple, numbers, "out", dry_run=True).details["stages"]
+    assert (stage["function"], stage["rows"]) == ("triple", ROWS)
+    with pytest.raises(neap.Refused, match="no worker has a function named `triple`"):
+        neap.map(triple, numbers, "out")

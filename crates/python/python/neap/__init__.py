@@ -4,7 +4,7 @@ from ._command import NeapError, Refused
 from ._job import Job, JobFailed, Status
 from ._loader import Loader
 from ._native import VERSION as __version__
-from ._running import map, run, submit
+from ._running import RustFunction, map, run, submit
 
 __all__ = [
     "Job",
@@ -12,6 +12,7 @@ __all__ = [
     "Loader",
     "NeapError",
     "Refused",
+    "RustFunction",
     "Status",
     "__version__",
     "map",
@@ -19,5 +20,5 @@ __all__ = [
     "submit",
 ]
 
-for _public in (Job, JobFailed, Loader, NeapError, Refused, Status):
+for _public in (Job, JobFailed, Loader, NeapError, Refused, RustFunction, Status):
     _public.__module__ = __name__

@@ -7,6 +7,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
 from . import _flags, _options
@@ -15,7 +16,15 @@ from ._flags import JobOptions
 from ._job import Job, Status
 from ._options import BatchFormat, Paths, StrPath
 
-Work = Callable[..., Any] | StrPath | Sequence[str]
+
+@dataclass(frozen=True)
+class RustFunction:
+    """Stands for the function that a cluster's custom workers have under this name."""
+
+    name: str
+
+
+Work = Callable[..., Any] | RustFunction | StrPath | Sequence[str]
 # Its path would start from the list's temporary file.
 INCLUDE = re.compile(r"^(?:-r|--requirement)[ =]*((?!.*://).+)$", re.MULTILINE)
 
@@ -42,7 +51,7 @@ def map(
     Args:
         function: A function, or a class that is built once in each slot and then called. It returns
             or yields batches in any format, of any number of rows. "FILE.py:NAME" works too, and so
-            does a command as a list of words.
+            do a command as a list of words and a `RustFunction`.
         inputs: Files, folders, globs or URLs.
         out: The folder or URL to publish to.
         batch_size: The most rows that the function gets at once. 1,024 by default.
@@ -165,6 +174,8 @@ def _pickled(work: Callable[..., Any], arguments: Any, folder: str) -> list[str]
 
 
 def _named(work: Any) -> list[str]:
+    if isinstance(work, RustFunction):
+        return [f"--function={_options.word('the name of a RustFunction', work.name)}"]
     if isinstance(work, (list, tuple)) and work:
         return ["--", *_options.words("the command", work)]
     if not isinstance(work, (str, os.PathLike)):
