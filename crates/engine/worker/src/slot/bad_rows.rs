@@ -45,12 +45,40 @@ impl BadRows {
         call: &mut impl FnMut(RecordBatch) -> Result<Call, E>,
     ) -> Result<(), E> {
         if self.are_allowed() && batch.num_rows() > 0 {
-            return self.halve(&batch, false, call).map(drop);
+            // Bad rows are rare, so one call mostly does for all that follow the first.
+            let (done, rows) = (self.through_first(&batch, call)?, batch.num_rows());
+            if done < rows {
+                self.halve(&batch.slice(done, rows - done), false, call)?;
+            }
+            return Ok(());
         }
         match call(batch)? {
             Call::Answered => Ok(()),
             Call::Threw(cause) => Err(cause.into()),
         }
+    }
+
+    /// Deals with the rows up to the first bad one and with that, and gives their number.
+    fn through_first<E: From<String>>(
+        &mut self,
+        batch: &RecordBatch,
+        call: &mut impl FnMut(RecordBatch) -> Result<Call, E>,
+    ) -> Result<usize, E> {
+        // The first bad row, if there is one, is in `start..end`.
+        let (mut start, mut end, mut length) = (0, batch.num_rows(), batch.num_rows());
+        while start < end {
+            let some = batch.slice(start, length);
+            match call(some.clone())? {
+                Call::Answered => start += length,
+                Call::Threw(cause) if length == 1 => {
+                    self.keep(&some, cause)?;
+                    return Ok(start + 1);
+                }
+                Call::Threw(_) => end = start + length,
+            }
+            length = (end - start).div_ceil(2);
+        }
+        Ok(end)
     }
 
     /// Says whether the function threw. It is not called for several rows that are sure to make it.
@@ -146,6 +174,26 @@ mod tests {
             let kept = bad.finish().unwrap().map_or(0, |(_, rows)| rows);
             assert_eq!(answered, Vec::from_iter((0..rows).filter(|&id| !is_bad[id as usize])));
             assert_eq!(kept + answered.len() as u64, u64::from(rows));
+        }
+    }
+
+    #[test]
+    fn one_bad_row_costs_a_call_for_each_halving_and_two_more() {
+        let folder = tempfile::tempdir().unwrap();
+        let ids = Arc::new(UInt32Array::from_iter_values(0..64)) as _;
+        let batch = RecordBatch::try_from_iter([("id", ids)]).unwrap();
+        for bad_id in 0..64 {
+            let mut calls = 0;
+            let mut call = |batch: RecordBatch| {
+                calls += 1;
+                let has_it =
+                    batch.column(0).as_primitive::<UInt32Type>().values().contains(&bad_id);
+                Ok::<_, String>(if has_it { Call::Threw("no".into()) } else { Call::Answered })
+            };
+            let mut bad = BadRows::new(Some(1), folder.path().join(bad_id.to_string()));
+            bad.sift(batch.clone(), &mut call).unwrap();
+            assert_eq!(bad.count, 1);
+            assert!(calls <= 1 + 6 + 2, "{calls} calls for row {bad_id}");
         }
     }
 }
